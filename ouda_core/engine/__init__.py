@@ -1,0 +1,1 @@
+"""Fitting on the source, and the one adaptation loop."""

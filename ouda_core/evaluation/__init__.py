@@ -1,0 +1,1 @@
+"""Scores and diagnostics: the only place that holds target labels."""

@@ -1,0 +1,1 @@
+"""What components implement and receive."""

@@ -1,0 +1,76 @@
+"""Backbones build the network and say how its inputs are prepared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from ouda_core.interfaces.component import Component, StrictModel
+from ouda_core.interfaces.dataset import InputSpec
+
+
+class Preprocessing(StrictModel):
+    """How a picture becomes the network's input: resize, crop the centre, scale to 0–1, normalise."""
+
+    size: tuple[PositiveInt, PositiveInt]
+    """Height and width of the input."""
+    resize: PositiveInt | None = None
+    """The short side before the crop. None stretches the whole picture to `size`."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    channels: Literal[1, 3] = 3
+    mean: tuple[float, ...] = (0.0,)
+    deviation: tuple[PositiveFloat, ...] = (1.0,)
+
+
+@dataclass(kw_only=True)
+class Network:
+    """Four parts that run in turn. The trunk can end after `body` or after `last_stage`."""
+
+    body: nn.Module = field(default_factory=nn.Identity)
+    last_stage: nn.Module = field(default_factory=nn.Identity)
+    """Left out by a network that cannot be cut there."""
+    bottleneck: nn.Module = field(default_factory=nn.Identity)
+    head: nn.Module
+    preprocessing: Preprocessing | None = None
+    """None passes inputs on as they are."""
+    augment: Callable[[Tensor], Tensor] | None = None
+    """A random view of each prepared image in a batch, drawn from torch's global generator."""
+
+
+class Backbone(Component, ABC):
+    """Builds the network. Its options also say how the source model is trained."""
+
+    class Options(Component.Options):
+        train: Literal["none", "head", "bottleneck", "last-stage", "all"] = "bottleneck"
+        """The first part that trains on the source; all later parts train too."""
+        iterations: PositiveInt = 1000
+        """Descent steps on the source."""
+        batch_size: int = Field(default=36, ge=2)
+        """Source samples per descent step."""
+        optimizer: Literal["sgd", "adam"] = "sgd"
+        learning_rate: PositiveFloat = 0.01
+        """The peak rate, which decays to zero along a cosine."""
+        body_factor: PositiveFloat = 0.1
+        """Multiplies the rate of the layers before the bottleneck."""
+        weight_decay: NonNegativeFloat = 1e-3
+        label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+        augment: bool = True
+        """Train on random views of the images. Applies to `train: all`, where nothing is cached."""
+
+    options: Options
+
+    imports_code: bool = False
+    """True if the options name code to import. A saved model then loads only when the caller allows it."""
+
+    @abstractmethod
+    def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
+        """Draw new weights from torch's global generator.
+
+        `load_weights` is false when a saved model will fill the network: read no file and no URL then.
+        """
+
+    def calibrate(self, network: Network, source: Iterable[Tensor]) -> None:
+        """Set what is measured rather than trained, such as column scales, from prepared source batches."""

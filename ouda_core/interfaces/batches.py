@@ -1,0 +1,57 @@
+"""What aligners and memories are handed. None of it holds a target label or a file name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+Moment = Literal["predict", "before", "after"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Embedded:
+    """A batch as the model sees it."""
+
+    trunk: Tensor
+    """The frozen trunk's output."""
+    features: Tensor
+    """The encoder's output, samples × width."""
+    logits: Tensor
+    """The head's output, samples × classes."""
+    views: tuple["Embedded", ...] = ()
+    """The same samples, augmented, if an aligner asked for them."""
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reference:
+    """Labelled features to compare the target with: a source batch, or what a memory recalled."""
+
+    features: Tensor
+    logits: Tensor
+    labels: Tensor
+    trunk: Tensor | None = None
+    """The frozen trunk's output; None when recalled."""
+    rows: Tensor | None = None
+    """Each sample's position in the source; None when recalled."""
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Answer:
+    """The answer to a batch on its way through the memories."""
+
+    logits: Tensor
+    """In `refine`, as the earlier memories left it. In `observe`, as the last memory left it."""
+    received: Tensor
+    """What this memory's `refine` was handed."""
+    moment: Moment
+    """`before` or `after` the memories observe this batch of the stream, where order carries
+    information; or `predict`, where each sample must be answered on its own."""
+    source_logits: Callable[[], Tensor]
+    """Computes what the fitted, unadapted composition answers."""

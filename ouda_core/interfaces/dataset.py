@@ -1,0 +1,58 @@
+"""Datasets read samples from wherever they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ouda_core.interfaces.component import Component, StrictModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    """What a dataset read. The core checks it and settles the layout of arrays."""
+
+    inputs: np.ndarray | Sequence[Path]
+    """Image files, or an array (it may be memory-mapped) of vectors or of images."""
+    labels: np.ndarray | None = None
+    """One position in `classes` for each sample; None when unlabelled."""
+    classes: Sequence[str] = ()
+    """Class names. Source and target are matched by these, never by position."""
+    names: Sequence[str] | None = None
+    """What result files call each sample; row numbers from 0 when None."""
+    columns: Sequence[str] | None = None
+    """For a table, the name of each column. Source and target are matched by these."""
+    notes: Sequence[str] = ()
+    """What the user should be told about the reading, such as skipped files."""
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+
+class InputSpec(StrictModel):
+    """What the source's samples look like."""
+
+    kind: Literal["vectors", "images"]
+    shape: tuple[int, ...]
+    """(width,) for vectors; (channels, height, width) for images, typical if they differ."""
+    columns: tuple[str, ...] | None = None
+
+
+class Dataset(Component, ABC):
+    """Reads samples.
+
+    In a config, `office31/amazon` stands for `{name: office31, part: amazon}`, and a bare path
+    for `{name: <the dataset that recognises it>, path: <the path>}`.
+    """
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether this dataset reads the existing file or folder, given as its `path` option."""
+        return False
+
+    @abstractmethod
+    def read(self) -> Samples:
+        """Raise `UserError`, naming the file and the cause, for data that cannot be read."""

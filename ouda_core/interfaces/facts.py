@@ -1,0 +1,16 @@
+"""What a chooser such as `auto` may base its choice on."""
+
+from dataclasses import dataclass
+
+from ouda_core.interfaces.dataset import InputSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """An entry whose target is a function gets these, and returns what a config would say in its place."""
+
+    inputs: InputSpec
+    trained: str | None = None
+    """`backbone.train`: `none` for the user's own model, and None while the backbone is being chosen."""
+    has_source: bool = True
+    """Whether labelled source data is at hand to consolidate from."""

@@ -1,0 +1,95 @@
+"""The two kinds of component that a method is composed of.
+
+Both keep their state in attributes (see `Stateful`), create tensors on `model.device`, and draw
+random numbers from torch's global generator, which the adapter owns during every call.
+A declaration that depends on the options is set in `__init__`, or is a property.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from ouda_core.interfaces.batches import Answer, Embedded, Reference
+from ouda_core.interfaces.component import Component
+from ouda_core.interfaces.model import Model
+from ouda_core.interfaces.state import Stateful
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a memory wants the user to know."""
+
+    message: str
+    reset: bool = False
+    """Also return everything but this memory to the fitted model."""
+
+
+class Aligner(Component, Stateful, ABC):
+    """A loss on the target. It does not know whether the reference is live source data or recalled."""
+
+    class Options(Component.Options):
+        weight: NonNegativeFloat = 1.0
+        """Multiplies the loss."""
+
+    options: Options
+
+    needs_reference: bool = False
+    needs_encoder: bool = False
+    """True if the loss reaches the model only through the features, so the encoder must adapt."""
+    views: int = 0
+    """How many augmented views of the target the loss needs."""
+
+    def setup(self, model: Model) -> None:
+        """Create the state. Runs before fitting and again before a saved state is restored."""
+
+    @abstractmethod
+    def loss(self, target: Embedded, reference: Reference | None) -> Tensor:
+        """A scalar to minimise. Called once in each iteration."""
+
+
+class Memory(Component, Stateful):
+    """Carries knowledge across steps. Override any of the five hooks after `setup`."""
+
+    class Options(Component.Options):
+        weight: NonNegativeFloat = 1.0
+        """Multiplies the penalty, if the memory has one."""
+
+    options: Options
+
+    needs_source: bool = False
+    """True if `penalty` needs a live source batch, which rules out `source_free`."""
+    needs_consolidation: bool = True
+    """False if the memory has a `consolidate` but also works when there is no source to give it."""
+
+    def setup(self, model: Model) -> None:
+        """Create the state. Runs before `consolidate` and again before a saved state is restored."""
+
+    def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
+        """Take what is needed from the source, which comes in order and can be read more than once."""
+
+    def recall(self, model: Model, target: Embedded) -> tuple[Tensor, Tensor]:
+        """Features and their labels, to serve as the reference for this target."""
+        raise NotImplementedError
+
+    def penalty(self, model: Model, target: Embedded, source: Reference | None) -> Tensor:
+        """A scalar to add to the loss. `source` is a live batch if `needs_source`, else None."""
+        raise NotImplementedError
+
+    def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
+        """Learn from a batch, once, after the descent on it."""
+        return None
+
+    def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
+        """Better logits than `answer.logits`. Must change no state and draw no random number."""
+        return answer.logits
+
+    def capacity(self, model: Model) -> int | None:
+        """For a state that grows on the stream, the most numbers that it will ever hold."""
+        return None
+
+    def has(self, hook: str) -> bool:
+        """Whether this memory overrides the hook."""
+        return getattr(type(self), hook) is not getattr(Memory, hook)

@@ -1,0 +1,1 @@
+"""Finding components by kind and name. Loads no torch."""

@@ -1,0 +1,45 @@
+"""The hooks that a plugin may implement. Built-ins have no other way in."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+PROJECT = "ouda"
+KINDS = ("method", "aligner", "memory", "backbone", "stream", "dataset", "discrepancy", "recipe")
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One name in the registry."""
+
+    kind: str
+    """One of method, aligner, memory, backbone, stream, dataset, discrepancy, recipe."""
+    name: str
+    target: Any
+    """A class, or `"module:Class"` to import it on use. For a method, a composition as a config
+    would give it; for a recipe, the `Path` of a YAML file. A method, backbone or stream may also be
+    a function from `Facts` to what a config would say in its place."""
+    summary: str = ""
+    paper: str = ""
+
+
+@hookspec
+def ouda_register() -> Iterable[Entry]:
+    """Return the plugin's entries."""
+    raise NotImplementedError
+
+
+@hookspec
+def ouda_step_finished(folder: Path, record: Mapping[str, Any]) -> None:
+    """A run has finished a step. `record` is its line of `steps.jsonl` in the run's `folder`."""
+
+
+@hookspec
+def ouda_run_finished(folder: Path, result: Mapping[str, Any]) -> None:
+    """A run has finished. `result` is the content of `result.json` in the run's `folder`."""
