@@ -9,11 +9,15 @@ Axiom = Literal["non-negativity", "symmetry", "identity", "triangle", "permutati
 
 
 class Discrepancy(Component, ABC):
-    """A distance. Its claims may depend on its options, so they are read from the configured instance."""
+    """A distance. A declaration that depends on the options is set in `__init__`."""
 
     compares: Literal["samples", "distributions", "generators"] = "samples"
-    """Samples are two tensors of one width, one row per sample."""
+    """Samples are two tensors of one width, one row per sample. A distribution maps each point to its
+    probability, and a generator maps each input to its feature."""
     axioms: frozenset[Axiom] = frozenset()
+    """`identity` is d(a, a) = 0, and `permutation` says that the order of the rows does not matter."""
+    min_rows: int = 1
+    """With fewer rows in either sample the distance is undefined, and the answer is NaN."""
 
     @abstractmethod
     def __call__(self, first: Any, second: Any) -> Any:

@@ -1,0 +1,13 @@
+"""Checks and hypothesis strategies for your own components. Needs the `testing` extra."""
+
+try:
+    import hypothesis  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'ouda_core.testing needs hypothesis: install it with `pip install "ouda[testing]"`', name=error.name
+    ) from error
+
+from ouda_core.testing.metrics import check_metric
+from ouda_core.testing.strategies import distributions, generators, hypothesis_classes, samples
+
+__all__ = ["check_metric", "distributions", "generators", "hypothesis_classes", "samples"]

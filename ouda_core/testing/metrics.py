@@ -1,0 +1,194 @@
+"""Search for a small counter-example to each axiom that a metric claims."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+import torch
+from hypothesis import strategies as st
+from torch import Tensor
+
+from ouda_core.interfaces.discrepancy import Discrepancy
+from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.testing.axioms import LAWS, Law, reordered, written
+from ouda_core.testing.search import smallest_fault
+from ouda_core.testing.strategies import distributions, generators, samples
+
+Metric = Callable[[Any, Any], Any]
+Case = dict[str, Any]
+
+# Both are shares of the metric's own size, so that scaling a metric changes no verdict.
+_ROUNDING = 1e-5
+_ROOT_OF_ROUNDING = 3e-3
+
+
+def check_metric(
+    metric: Metric | type[Discrepancy],
+    axioms: Iterable[str] | str | None = None,
+    *,
+    examples: int = 200,
+    min_rows: int | None = None,
+    width: int | None = None,
+    equal_sizes: bool = False,
+) -> None:
+    """Raise an AssertionError that shows a small counter-example to each axiom that the metric breaks.
+
+    `metric` is a `Discrepancy`, or a function of two float32 tensors with one row per sample. `axioms`
+    defaults to what the discrepancy claims, and for a function to all of non-negativity, symmetry,
+    identity, triangle and permutation. Each is tried on `examples` cases, the same ones on every run.
+    The last three arguments say which samples the metric accepts.
+    """
+    __tracebackhide__ = True
+    trial = _Trial(metric() if isinstance(metric, type) else metric, min_rows, width, equal_sizes)
+    if axioms is None:
+        axioms = trial.metric.axioms if isinstance(trial.metric, Discrepancy) else LAWS
+    wanted = {axioms} if isinstance(axioms, str) else set(axioms)
+    if unknown := sorted(wanted - set(LAWS)):
+        raise UserError(f"there is no axiom `{unknown[0]}`: {suggest(unknown[0], LAWS)}")
+    if not wanted:
+        raise UserError(f"there is no axiom to check for {trial.name}: name some of {', '.join(LAWS)}")
+    if examples < 1:
+        raise UserError(f"`examples` must be at least 1, not {examples}")
+    reports = []
+    for axiom in (each for each in LAWS if each in wanted):
+        if fault := trial.search(axiom, examples):
+            reports.append(fault.report)
+            if fault.unanswered:
+                break
+    if reports:
+        raise AssertionError("\n\n".join(reports))
+
+
+def check_axiom(discrepancy: Discrepancy, axiom: str, *, examples: int = 200) -> None:
+    """One axiom on one configured discrepancy, claimed or not."""
+    __tracebackhide__ = True
+    check_metric(discrepancy, [axiom], examples=examples)
+
+
+@dataclass(frozen=True)
+class _Fault:
+    report: str
+    unanswered: bool = False
+    """The metric gave no number, which every other axiom would only report again."""
+
+
+class _NoNumber(Exception):
+    pass
+
+
+class _Trial:
+    def __init__(self, metric: Metric, min_rows: int | None, width: int | None, equal_sizes: bool) -> None:
+        if not callable(metric):
+            raise UserError(f"the metric must be a function of two samples or a Discrepancy, not {metric!r}")
+        self.metric, self.width, self.equal_sizes = metric, width, equal_sizes
+        self.name: str = getattr(metric, "__name__", None) or repr(metric)
+        self.compares = metric.compares if isinstance(metric, Discrepancy) else "samples"
+        declared = metric.min_rows if isinstance(metric, Discrepancy) else 1
+        self.min_rows = declared if min_rows is None else min_rows
+
+    def search(self, axiom: str, examples: int) -> _Fault | None:
+        return smallest_fault(self._cases(LAWS[axiom]), lambda case: self._judge(axiom, case), examples)
+
+    def _cases(self, law: Law) -> st.SearchStrategy[Case]:
+        names = [name for name in law.names if len(name) == 1]
+        things: st.SearchStrategy[tuple[Any, ...]]
+        if self.compares == "samples":
+            things = samples(
+                len(names), min_rows=self.min_rows, width=self.width, equal_sizes=self.equal_sizes
+            )
+        else:
+            things = st.tuples(
+                *[distributions() if self.compares == "distributions" else generators()] * len(names)
+            )
+
+        @st.composite
+        def cases(draw: st.DrawFn) -> Case:
+            case = dict(zip(names, draw(things), strict=True))
+            for name in law.names:
+                if name not in case:
+                    case[name] = reordered(case[name[0]], draw(st.permutations(range(len(case[name[0]])))))
+            return case
+
+        return cases()
+
+    def _judge(self, axiom: str, case: Case) -> _Fault | None:
+        law = LAWS[axiom]
+        try:
+            values = self._distances(law, case)
+        except _NoNumber as error:
+            return _Fault(self._report("gives no distance", case, [], str(error)), unanswered=True)
+        if not self._is_broken(law, case, values):
+            return None
+        found = [f"d({a}, {b}) = {written(value)}" for (a, b), value in zip(law.pairs, values, strict=True)]
+        advice = f"That is off by {written(law.excess(*values))}. {law.advice}"
+        way_out = f"If it is not meant to hold, leave `{axiom}` out of `axioms`."
+        return _Fault(self._report(f"breaks `{axiom}`: {law.statement}", case, found, f"{advice}\n{way_out}"))
+
+    def _report(self, headline: str, case: Case, found: list[str], advice: str) -> str:
+        lines = [f"{name} = {written(thing)}" for name, thing in case.items()] + found
+        return "\n".join([f"{self.name} {headline}", *(f"    {line}" for line in lines), advice])
+
+    def _is_broken(self, law: Law, case: Case, values: list[Any]) -> bool:
+        excess = law.excess(*values)
+        if excess <= 0 or all(isinstance(value, Fraction | int) for value in values):
+            return bool(excess > 0)
+        size = max(self._usual_size, *map(abs, values))
+        if excess <= _ROUNDING * size:
+            return False
+        if self.compares != "samples":
+            return True
+        # The root of a sum that nearly cancels is far noisier. Noise fades in float64; a break stays.
+        try:
+            precise = self._distances(law, {name: sample.double() for name, sample in case.items()})
+        except _NoNumber:
+            precise = values
+        if precise == values:
+            return bool(excess > _ROOT_OF_ROUNDING * size)
+        return bool(law.excess(*precise) > excess / 2)
+
+    @cached_property
+    def _usual_size(self) -> float:
+        """The distance of samples that plainly differ: the yardstick for a distance that should be 0."""
+        if self.compares != "samples":
+            return 1.0
+        seeded = torch.Generator().manual_seed(0)
+        probes = torch.randn(5, 2, self.min_rows + 2, self.width or 2, generator=seeded, dtype=torch.float32)
+        try:
+            return median(
+                abs(self._distances(LAWS["non-negativity"], {"a": a, "b": 3 * b + 3})[0]) for a, b in probes
+            )
+        except _NoNumber:
+            return 1.0
+
+    def _distances(self, law: Law, case: Case) -> list[Any]:
+        # Seeded once for all pairs: a metric's random draws differ between calls, but not between runs.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return [self._distance(case, first, second) for first, second in law.pairs]
+
+    def _distance(self, case: Case, first: str, second: str) -> Any:
+        call = f"d({first}, {second})"
+        limits = "If it is not meant for such samples, set `min_rows`, `width` or `equal_sizes`."
+        limits = limits if self.compares == "samples" else "It must answer every such pair."
+        copies = [
+            each.clone() if isinstance(each, Tensor) else dict(each) for each in (case[first], case[second])
+        ]
+        try:
+            value = self.metric(*copies)
+        except Exception as error:
+            raise _NoNumber(f"{call} raised {type(error).__name__}: {error}\n{limits}") from error
+        if isinstance(value, Fraction | int):
+            return value
+        try:
+            number = float(value.detach() if isinstance(value, Tensor) else value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise _NoNumber(f"{call} returned {value!r}. Return one number or a scalar tensor.") from error
+        if not math.isfinite(number):
+            raise _NoNumber(
+                f"{call} = {number}. Look for a division by 0 or a negative number's root.\n{limits}"
+            )
+        return number
