@@ -55,6 +55,12 @@ def match_classes(
     return matches
 
 
+def lookalikes(classes: Sequence[str]) -> list[str]:
+    """The classes whose name differs from another's only in spelling."""
+    counts = Counter(map(_loosely, classes))
+    return [name for name in classes if counts[_loosely(name)] > 1]
+
+
 def _loosely(name: str) -> str:
     """Forget case, blanks, underscores and hyphens, but keep apart numbers such as -1 and 1."""
     name = unicodedata.normalize("NFKC", name).casefold().strip()

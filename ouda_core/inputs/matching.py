@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ouda_core.inputs.arrays import settle
-from ouda_core.inputs.classes import listing, match_classes
+from ouda_core.inputs.classes import listing, lookalikes, match_classes
 from ouda_core.inputs.images import read_image
 from ouda_core.interfaces.dataset import InputSpec, Samples
 from ouda_core.interfaces.errors import UserError
@@ -29,7 +29,10 @@ def checked(samples: Samples, what: str) -> Samples:
             raise UserError(f"{what} names {len(samples.columns)} columns, but its samples are not so wide.")
         _refuse_repeats(samples.columns, "column", what)
     _refuse_repeats(samples.classes, "class", what)
-    return replace(samples, inputs=inputs, labels=_checked_labels(samples, what))
+    notes = tuple(samples.notes)
+    if alike := lookalikes(samples.classes):
+        notes += (f"These are separate classes, although their names are nearly alike: {listing(alike)}.",)
+    return replace(samples, inputs=inputs, labels=_checked_labels(samples, what), notes=notes)
 
 
 def describe(samples: Samples) -> InputSpec:
@@ -88,15 +91,27 @@ def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
         return replace(samples, notes=(*samples.notes, note))
     if tuple(samples.columns) == spec.columns:
         return samples
-    position = {name: number for number, name in enumerate(samples.columns)}
+    columns = _respelt(samples.columns, spec.columns)
+    position = {name: number for number, name in enumerate(columns)}
     wanted = set(spec.columns)
-    extra = [name for name in samples.columns if name not in wanted]
+    extra = [name for name in columns if name not in wanted]
     if missing := [name for name in spec.columns if name not in position]:
         instead = f" It has {listing(extra)}, which the source lacks." if extra else ""
         raise UserError(f"{what} lacks the source's columns {listing(missing)}.{instead} Add or rename them.")
     notes = [f"Left out the columns that the source lacks: {listing(extra)}."] if extra else []
+    if loose := [f"{old} → {new}" for old, new in zip(samples.columns, columns, strict=True) if old != new]:
+        notes.append(f"Matched columns that the source spells differently: {listing(loose)}.")
     vectors = vectors[:, [position[name] for name in spec.columns]]
     return replace(samples, inputs=vectors, columns=spec.columns, notes=(*samples.notes, *notes))
+
+
+def _respelt(columns: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """Give columns the source's letter case, where that leaves no doubt."""
+    here, there = (Counter(map(str.casefold, names)) for names in (columns, wanted))
+    spelling = {
+        name.casefold(): name for name in wanted if here[name.casefold()] == there[name.casefold()] == 1
+    }
+    return [spelling.get(name.casefold(), name) for name in columns]
 
 
 def _with_labels(samples: Samples, classes: Sequence[str], what: str, skip_unknown: bool) -> Samples:
