@@ -47,7 +47,8 @@ class Arrays(Dataset):
         if x.ndim in (3, 4) and x.size and x.dtype.kind in "biuf":
             x, changes = rescaled(x, self.options.pixel_range, path)
             notes += changes
-        labels, classes, names = None, [], None
+        labels, names = None, None
+        classes: list[str] = []
         if "y" in arrays:
             labels, classes = numbered(_class_of_each(arrays, path, notes))
         if "files" in arrays:

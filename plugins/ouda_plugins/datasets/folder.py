@@ -47,7 +47,7 @@ class Folder(Dataset):
         while not self.options.nested and _only_wraps(images):
             root, images = root / images[0][0], [parts[1:] for parts in images]
 
-        loose = [parts for parts in images if len(parts) == 1]
+        loose: list[Parts] = [parts for parts in images if len(parts) == 1]
         sorted_in = [parts for parts in images if len(parts) > 1]
         if sorted_in:
             self._refuse_unclear_layout(root, loose, sorted_in)

@@ -1,0 +1,62 @@
+"""The examples of docs/data.md, and the dataset that each bare path goes to."""
+
+import re
+import tomllib
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+from ruamel.yaml import YAML
+
+PROJECT = Path(__file__).parents[2]
+PAGE = (PROJECT / "docs/data.md").read_text(encoding="utf-8")
+REGISTRY = tomllib.loads((PROJECT / "registry.toml").read_text(encoding="utf-8"))["dataset"]
+DATASETS = {name: resolve_name(entry["target"]) for name, entry in REGISTRY.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        (".", None, ["folder"]),
+        ("a.JPG", "", ["folder"]),
+        ("a.npz", "", ["arrays"]),
+        ("a.npy", "", ["arrays"]),
+        ("a.txt", "", ["list"]),
+        ("a.CSV", "path,class\na.jpg,3", ["list"]),
+        ("a.tsv", "file\tf1\tf2\tlabel\na.jpg\t0.5\t0.25\t3", ["table"]),
+        ("a.csv", "\0", ["table"]),
+        ("a.parquet", "", ["table"]),
+        ("a.pdf", "", []),
+    ],
+)
+def test_one_dataset_recognises_each_path(tmp_path, name, text, expected):
+    if text is not None:
+        (tmp_path / name).write_text(text)
+    assert [key for key, dataset in DATASETS.items() if dataset.recognises(tmp_path / name)] == expected
+
+
+def test_the_page_names_every_dataset_and_option():
+    for name, dataset in DATASETS.items():
+        assert [word for word in (name, *dataset.Options.model_fields) if f"`{word}`" not in PAGE] == []
+
+
+def test_the_examples_read(tree, monkeypatch, fitted, class_names):
+    root = tree(
+        *(
+            f"office31/{domain}/images/{name}/1.jpg"
+            for domain in ("amazon", "webcam")
+            for name in ("mug", "pen")
+        )
+    )
+    monkeypatch.chdir(root)
+    (root / "webcam_list.txt").write_text("/data/webcam/images/mug/1.jpg 1\n/data/webcam/images/pen/1.jpg 0")
+    (root / "january.csv").write_text("day,width,kind\nMon,1.5,pen\nTue,2.5,mug")
+    (root / "june.csv").write_text("day;width;kind\nMon;1,5;mug\nTue;2,5;pen")
+    examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
+    assert len(examples) == 2
+    for example in examples:
+        config = YAML(typ="safe").load(example)
+        source, target = (
+            DATASETS[config[side].pop("name")](**config[side]).read() for side in ("source", "target")
+        )
+        assert class_names(fitted(source, target)) == ["mug", "pen"]
