@@ -8,7 +8,13 @@ from pydantic import BaseModel, ConfigDict
 class StrictModel(BaseModel):
     """Refuses unknown keys, NaN and later changes. Attribute docstrings become the options' help."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
 
 
 class Component:

@@ -1,0 +1,5 @@
+"""`ouda new-plugin`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`ouda fit`, `adapt` and `predict`."""
+
+import typer
+
+app = typer.Typer()

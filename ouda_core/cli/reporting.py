@@ -1,0 +1,5 @@
+"""`ouda report`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,90 @@
+"""`ouda run` and `ouda check`."""
+
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ouda_core.cli.arguments import ConfigWords, Overwrite, Resume, config_and_overrides
+from ouda_core.cli.output import long_job, print_table, say
+from ouda_core.interfaces.errors import UserError
+
+app = typer.Typer()
+
+_PROTOCOLS = {
+    "source_only": "no adaptation",
+    "unseen": "each batch, before the update on it",
+    "online": "each batch, after the update on it",
+    "last": "the evaluation set, after the last step",
+    "mean": "the evaluation set, averaged along the stream",
+}
+
+
+@app.command()
+def run(
+    words: ConfigWords = None,
+    out: Annotated[Path | None, typer.Option(help="The run's folder; by default a new one in runs/.")] = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit on the source, adapt along the target, and evaluate."""
+    config, overrides = config_and_overrides(words)
+    if out is None and resume:
+        raise UserError("--resume needs --out, the folder of the run to go on with")
+    out = out or _new_folder(Path(config).stem if config else "run")
+    with long_job():
+        from ouda_core.config.plan import plan_run
+        from ouda_core.config.reading import open_config
+        from ouda_core.experiments.run import execute
+
+        plan = plan_run(open_config(config, overrides))
+        for note in plan.notes:
+            say(f"Note: {note}")
+        say(f"Running {plan.blueprint.method.label} into {out}")
+        _print_result(execute(plan, out, resume=resume, overwrite=overwrite))
+
+
+def _new_folder(name: str) -> Path:
+    folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _print_result(result: Mapping[str, Any]) -> None:
+    source = "with source data" if result["source_used"] else "without source data"
+    say(f"{result['samples']:,} samples in {result['steps']:,} steps, {result['stream']}, {source}")
+    for notice in result["notices"]:
+        again = f" ({notice['times']} times)" if notice["times"] > 1 else ""
+        say(f"Step {notice['step']}: {notice['message']}{again}")
+    if "accuracy" not in result:
+        say("The target has no labels, so there is no accuracy. The answers are in predictions.csv.")
+        return
+    rows = [
+        (key, f"{value:.1f}", f"{result['balanced_accuracy'][key]:.1f}", _PROTOCOLS[key])
+        for key, value in result["accuracy"].items()
+    ]
+    print_table(("protocol", "accuracy", "balanced", "meaning"), rows, numbers=("accuracy", "balanced"))
+    if result["evaluated_on"] == "test":
+        say("source_only, last and mean are on the test set; unseen and online are on the stream.")
+
+
+@app.command()
+def check(words: ConfigWords = None) -> None:
+    """Validate a config and its data without training, and print it resolved."""
+    from ouda_core.config.plan import plan_run, plan_source
+    from ouda_core.config.reading import open_config, to_yaml
+    from ouda_core.engine.fitting import build_network
+    from ouda_core.engine.isolation import choose_device
+
+    document = open_config(*config_and_overrides(words))
+    whole = plan_run(document) if "target" in document.data else None
+    plan = whole or plan_source(document)
+    choose_device(plan.config.device)
+    build_network(plan.blueprint, load_weights=False)
+    if whole is None:
+        say("# Valid for `ouda fit`. `ouda run` also needs a `target`.")
+        return
+    say(to_yaml(whole.as_config()))
+    for line in "\n".join([*whole.notes, "Valid."]).splitlines():
+        say(f"# {line}")

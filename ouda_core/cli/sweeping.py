@@ -1,0 +1,5 @@
+"""`ouda sweep`."""
+
+import typer
+
+app = typer.Typer()

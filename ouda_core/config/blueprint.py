@@ -1,0 +1,40 @@
+"""All that is needed to build an adapter again, short of its tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ouda_core.config.compatibility import check_method
+from ouda_core.config.components import Chosen, Resolver
+from ouda_core.config.method import Method, resolve_method
+from ouda_core.interfaces.backbone import Backbone
+from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.interfaces.facts import Facts
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    inputs: InputSpec
+    classes: tuple[str, ...]
+    backbone: Chosen[Backbone]
+    method: Method
+    seed: int
+
+
+def draw_up(
+    resolver: Resolver,
+    inputs: InputSpec,
+    classes: Sequence[str],
+    *,
+    backbone: Any,
+    method: Any,
+    seed: int,
+    has_source: bool = True,
+) -> Blueprint:
+    """Choose and check the backbone and the method that a config gives for these inputs."""
+    facts = Facts(inputs=inputs, has_source=has_source)
+    chosen = resolver.component(Backbone, backbone, ("backbone",), facts)  # type: ignore[type-abstract]
+    facts = Facts(inputs=inputs, trained=chosen.component.options.train, has_source=has_source)
+    composed = resolve_method(resolver, method, facts)
+    check_method(resolver, composed, facts)
+    return Blueprint(inputs, tuple(classes), chosen, composed, seed)

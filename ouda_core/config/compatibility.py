@@ -1,0 +1,57 @@
+"""Compositions that cannot work are refused before any training, with the way out."""
+
+from collections.abc import Callable, Iterator
+
+from ouda_core.config.components import Resolver
+from ouda_core.config.method import KEY, Method
+from ouda_core.interfaces.errors import UserError
+from ouda_core.interfaces.facts import Facts
+from ouda_core.interfaces.method import Memory
+from ouda_core.registry.catalogue import Registry
+
+
+def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
+    for conflict in _conflicts(resolver.registry, method, facts):
+        raise resolver.document.error(KEY, conflict)
+
+
+def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str]:
+    settings = method.settings
+    if len(recalling := method.memories_with("recall")) > 1:
+        yield f"`{recalling[0].name}` and `{recalling[1].name}` both recall a reference: keep one"
+    for memory in method.memories:
+        if memory.component.needs_source and settings.source_free:
+            others = _memories(registry, lambda each: _holds_the_source(each) and not each.needs_source)
+            yield f"`{memory.name}` needs source data, but `source_free` is true: use {others}"
+    if not method.descends:
+        return
+    for aligner in method.aligners:
+        if aligner.component.needs_reference and not method.has_reference:
+            yield (
+                f"`{aligner.name}` needs a reference, but `source_free` is true and no memory recalls one: "
+                f"add {_memories(registry, lambda each: each.has('recall'))}, or set `source_free: false`"
+            )
+        if aligner.component.needs_encoder and settings.adapt == "none":
+            yield (
+                f"`{aligner.name}` moves the features, but no part of the encoder adapts: "
+                "set `backbone.train` or `method.adapt` to `bottleneck` or more"
+            )
+        if aligner.component.views and facts.inputs.kind == "vectors":
+            yield f"`{aligner.name}` needs augmented images, but the inputs are vectors: use another aligner"
+    if settings.adapt == "none" and settings.head == "frozen":
+        yield "there is a loss, but nothing may change: set `method.adapt`, or `method.head: train`"
+
+
+def _holds_the_source(memory: Memory) -> bool:
+    return memory.has("consolidate") and (memory.has("recall") or memory.has("penalty"))
+
+
+def _memories(registry: Registry, fits: Callable[[Memory], bool]) -> str:
+    names = []
+    for name in registry.names("memory"):
+        try:
+            if fits(registry.load("memory", name)()):
+                names.append(f"`{name}`")
+        except (UserError, ValueError, TypeError):
+            continue  # Broken, or with required options: no use as a suggestion.
+    return " or ".join(names) or "another memory"

@@ -1,0 +1,102 @@
+"""A name or mapping in a config becomes a configured component."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from ouda_core.config.document import Document, Key
+from ouda_core.config.validation import validated
+from ouda_core.interfaces.component import Component
+from ouda_core.interfaces.dataset import Dataset
+from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.interfaces.facts import Facts
+from ouda_core.registry.catalogue import Registry
+
+ComponentT = TypeVar("ComponentT", bound=Component, covariant=True)
+
+
+@dataclass(frozen=True)
+class Chosen(Generic[ComponentT]):
+    name: str
+    component: ComponentT
+
+    def as_config(self) -> dict[str, Any]:
+        return {"name": self.name, **self.component.options.model_dump(mode="json")}
+
+    def fresh(self) -> ComponentT:
+        """Another instance with the same options and no state."""
+        return type(self.component)(**dict(self.component.options))
+
+
+@dataclass(frozen=True)
+class Resolver:
+    document: Document
+    registry: Registry
+
+    def mapping(self, value: Any, key: Key) -> dict[str, Any]:
+        """A bare name stands for `{name: …}`."""
+        if isinstance(value, Mapping):
+            return dict(value)
+        if value is None or isinstance(value, bool | list):
+            raise self.document.error(key, f"should be a name or a mapping, but is {value!r:.80}")
+        return {"name": str(value)}
+
+    def load(self, kind: str, name: Any, key: Key) -> Any:
+        try:
+            return self.registry.load(kind, str(name))
+        except UserError as error:
+            raise self.document.error(key, str(error)) from error
+
+    def component(
+        self, base: type[ComponentT], value: Any, key: Key, facts: Facts | None = None
+    ) -> Chosen[ComponentT]:
+        """With `facts`, the name may be left out, or be that of a function which chooses."""
+        kind = base.__name__.lower()
+        options = self.mapping(value, key)
+        if "name" not in options and facts is None:
+            raise self.document.error(key, f"needs a `name`: {suggest('', self.registry.names(kind))}")
+        name = str(options.pop("name", "auto"))
+        target = self.load(kind, name, key)
+        if inspect.isfunction(target) and facts is not None:
+            return self.component(base, self.mapping(target(facts), key) | options, key)
+        if not (inspect.isclass(target) and issubclass(target, base)):
+            raise self.document.error(key, f"the {kind} `{name}` must be a subclass of `{base.__name__}`")
+        if inspect.isabstract(target):
+            missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
+            raise self.document.error(key, f"the {kind} `{name}` must define `{missing}`")
+        return Chosen(name, target(**dict(validated(target.Options, options, self.document, key))))
+
+    def dataset(self, value: Any, key: Key) -> Chosen[Dataset]:
+        """Also reads `name/part`, and a bare path as what it is."""
+        options = self.mapping(value, key)
+        if "name" not in options and "path" in options:
+            options |= self._recognised(self.document.path((*key, "path"), str(options["path"])), key)
+        elif "name" in options and not ("path" in options or "part" in options):
+            text = str(options["name"])
+            path = self.document.path((*key, "name"), text)
+            name, _, part = text.partition("/")
+            is_named = name in self.registry.names("dataset")
+            if is_named and not (path.exists() and "root" not in options):
+                options |= {"name": name} | ({"part": part} if part else {})
+            else:
+                options |= self._recognised(path, key, name)
+        return self.component(Dataset, options, key)  # type: ignore[type-abstract]
+
+    def _recognised(self, path: Path, key: Key, first_word: str = "") -> dict[str, Any]:
+        names = self.registry.names("dataset")
+        if not path.exists():
+            hint = suggest(first_word, names)
+            nearest = f"; for a named data set, {hint}" if hint.endswith("?") else ""
+            raise self.document.error(key, f"{path} does not exist{nearest}")
+        for name in names:
+            try:
+                dataset = self.registry.load("dataset", name)
+            except UserError:
+                continue  # Only a config that names a broken plugin should suffer from it.
+            if dataset.recognises(path):
+                return {"name": name, "path": path}
+        raise self.document.error(
+            key, f"no dataset recognises {path}: write {{name: …, path: …}}, and {suggest('', names)}"
+        )

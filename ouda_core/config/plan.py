@@ -1,0 +1,142 @@
+"""A config with its data read and every component chosen: all that can fail before training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ouda_core.config.blueprint import Blueprint, draw_up
+from ouda_core.config.components import Chosen, Resolver
+from ouda_core.config.document import Document, Key
+from ouda_core.config.settings import Config
+from ouda_core.config.validation import validated
+from ouda_core.inputs.matching import checked, conform, describe
+from ouda_core.interfaces.dataset import Dataset, Samples
+from ouda_core.interfaces.discrepancy import Discrepancy
+from ouda_core.interfaces.facts import Facts
+from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
+from ouda_core.registry.catalogue import Registry
+
+
+@dataclass(frozen=True)
+class Data:
+    dataset: Chosen[Dataset]
+    samples: Samples
+
+
+@dataclass(frozen=True)
+class SourcePlan:
+    config: Config
+    resolver: Resolver
+    source: Data
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True)
+class RunPlan(SourcePlan):
+    targets: list[Data]
+    test: Data | None
+    stream: Chosen[Stream]
+    layout: TargetLayout
+    """With the labels, where every target has them."""
+    deliveries: list[Delivery]
+    monitors: list[Chosen[Discrepancy]]
+
+    @property
+    def notes(self) -> list[str]:
+        read = [("source", self.source), *(("target", each) for each in self.targets), ("test", self.test)]
+        return [f"{side}: {note}" for side, data in read if data for note in data.samples.notes]
+
+    def as_config(self) -> dict[str, Any]:
+        """The config with nothing left to a default."""
+        targets = [target.dataset.as_config() for target in self.targets]
+        resolved = {
+            "source": self.source.dataset.as_config(),
+            "target": targets if len(targets) > 1 else targets[0],
+            "test": self.test.dataset.as_config() if self.test else None,
+            "backbone": self.blueprint.backbone.as_config(),
+            "stream": self.stream.as_config(),
+            "method": self.blueprint.method.as_config(),
+            "monitor": [monitor.as_config() for monitor in self.monitors],
+        }
+        return resolved | self.config.model_dump(mode="json", exclude=set(resolved))
+
+
+def plan_source(document: Document) -> SourcePlan:
+    config = validated(Config, document.data, document, ())
+    resolver = Resolver(document, Registry(config.plugins))
+    dataset = resolver.dataset(config.source, ("source",))
+    samples = checked(dataset.component.read(), "source")
+    if samples.labels is None:
+        message = " ".join(["has no labels, and the source model is trained on them.", *samples.notes])
+        raise document.error(("source",), message)
+    if len(samples.classes) < 2:
+        raise document.error(("source",), "has only one class, and a classifier needs two")
+    blueprint = draw_up(
+        resolver,
+        describe(samples),
+        samples.classes,
+        backbone=config.backbone,
+        method=config.method,
+        seed=config.seed,
+    )
+    return SourcePlan(config, resolver, Data(dataset, samples), blueprint)
+
+
+def plan_run(document: Document) -> RunPlan:
+    plan = plan_source(document)
+    config, resolver = plan.config, plan.resolver
+    if config.target in (None, []):
+        raise document.error(("target",), "this key is required")
+    if isinstance(config.target, list):
+        targets = [_read(plan, item, ("target", index)) for index, item in enumerate(config.target)]
+    else:
+        targets = [_read(plan, config.target, ("target",))]
+    test = None if config.test is None else _read(plan, config.test, ("test",))
+    if test and test.samples.labels is None:
+        raise document.error(("test",), "has no labels to evaluate with")
+
+    facts = Facts(inputs=plan.blueprint.inputs, trained=plan.blueprint.backbone.component.options.train)
+    stream = resolver.component(Stream, config.stream, ("stream",), facts)  # type: ignore[type-abstract]
+    layout = _layout([target.samples for target in targets])
+    if stream.component.needs_labels and layout.labels is None:
+        raise document.error(("stream",), f"`{stream.name}` orders by class, but the target has no labels")
+    shown = layout if stream.component.needs_labels else TargetLayout(domains=layout.domains)
+    planned = stream.component.deliveries(shown, np.random.default_rng(config.seed))
+    deliveries = [delivery for delivery in planned if len(delivery.rows)]
+    if not deliveries:
+        raise document.error(("stream",), f"`{stream.name}` delivers no sample of this target")
+
+    monitors = [_monitor(resolver, item, ("monitor", index)) for index, item in enumerate(config.monitor)]
+    return RunPlan(
+        config, resolver, plan.source, plan.blueprint, targets, test, stream, layout, deliveries, monitors
+    )
+
+
+def _read(plan: SourcePlan, value: Any, key: Key) -> Data:
+    dataset = plan.resolver.dataset(value, key)
+    what = ".".join(map(str, key))
+    samples = conform(
+        checked(dataset.component.read(), what),
+        plan.blueprint.inputs,
+        plan.blueprint.classes,
+        what,
+        skip_unknown=plan.config.unknown_classes == "skip",
+    )
+    return Data(dataset, samples)
+
+
+def _layout(targets: list[Samples]) -> TargetLayout:
+    labels = [target.labels for target in targets if target.labels is not None]
+    return TargetLayout(
+        domains=np.repeat(np.arange(len(targets)), [len(target) for target in targets]),
+        labels=np.concatenate(labels) if len(labels) == len(targets) else None,
+    )
+
+
+def _monitor(resolver: Resolver, value: Any, key: Key) -> Chosen[Discrepancy]:
+    monitor = resolver.component(Discrepancy, value, key)  # type: ignore[type-abstract]
+    if monitor.component.compares != "samples":
+        message = f"`{monitor.name}` compares {monitor.component.compares}, but a run has only samples"
+        raise resolver.document.error(key, message)
+    return monitor

@@ -1,0 +1,81 @@
+"""The keys of a config that do not belong to a component."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ouda_core.interfaces.component import StrictModel
+
+Scope = Literal["none", "norm", "bottleneck", "last-stage", "all"]
+StatisticsMode = Literal["source", "batch", "running"]
+
+
+class OptimizerSettings(StrictModel):
+    name: Literal["sgd", "adam"] = "sgd"
+    """SGD uses Nesterov momentum."""
+    learning_rate: PositiveFloat = 0.01
+    """Constant along the stream."""
+    body_factor: PositiveFloat = 0.1
+    """Multiplies the rate of the layers before the bottleneck."""
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    """For Adam, the first beta."""
+    weight_decay: NonNegativeFloat = 1e-3
+
+
+class MethodSettings(StrictModel):
+    aligners: list[Any] = Field(default_factory=list)
+    """Losses on the target."""
+    memories: list[Any] = Field(default_factory=list)
+    """What is carried across steps. They refine the answer in this order."""
+    source_free: bool = False
+    """Use no source data on the stream."""
+    iterations: NonNegativeInt = 20
+    """Descent steps on each batch, if there is a loss to descend."""
+    source_batch_size: PositiveInt = 36
+    """Source samples drawn in each iteration."""
+    adapt: Scope | None = None
+    """The first part of the encoder that changes; `norm` is every normalisation layer's scale and shift.
+    By default what was trained, or `none` if there is no loss."""
+    head: Literal["train", "frozen"] | None = None
+    """By default the head trains when there is a labelled reference to hold it in place."""
+    statistics: StatisticsMode = "source"
+    """What batch normalisation uses: the source's statistics, each batch's, or a running estimate."""
+    statistics_horizon: PositiveInt = 360
+    """The running estimate forgets over this many samples."""
+    optimizer: OptimizerSettings = OptimizerSettings()
+
+
+class Runtime(StrictModel):
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """`auto` takes CUDA where there is a GPU."""
+    cache: bool = True
+    """Keep the trunk's output and the source model on disk for later runs."""
+
+
+class Config(Runtime):
+    source: Any
+    """The labelled data set."""
+    target: Any = None
+    """The data set to adapt to, or a list of them."""
+    test: Any = None
+    """A held-out set to evaluate on, in place of the streamed samples."""
+    backbone: Any = "auto"
+    """The network, and how it is trained on the source."""
+    stream: Any = "auto"
+    """The order and batching of the target."""
+    method: Any = "auto"
+    """A registered name, a composition, or a name with changes."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    plugins: list[Path] = Field(default_factory=list)
+    """Python files to load as plugins."""
+    unknown_classes: Literal["refuse", "skip"] = "refuse"
+    """What to do with target samples of a class that the source lacks."""
+    evaluate_every: NonNegativeInt | None = None
+    """Steps between evaluations; 0 evaluates only at the end. By default at most 25 are spread evenly."""
+    monitor: list[Any] = Field(default_factory=list)
+    """Discrepancies to record at each step."""
+    snapshots: list[NonNegativeInt] | None = None
+    """Steps whose features are kept for the report. By default the start, the middle and the end."""
+    checkpoint_seconds: NonNegativeFloat = 60
+    """Time between checkpoints."""

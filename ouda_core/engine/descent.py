@@ -1,0 +1,67 @@
+"""The optimiser, with its state as named tensors."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from ouda_core.config.settings import OptimizerSettings
+from ouda_core.interfaces.model import Model
+
+_BODY = ("encoder.body.", "encoder.last_stage.")
+
+
+def make_optimizer(
+    model: Model, extra: Iterable[nn.Parameter], settings: OptimizerSettings
+) -> torch.optim.Optimizer:
+    named = model.adapting().items()
+    body = [weight for name, weight in named if name.startswith(_BODY)]
+    rest = [*(weight for name, weight in named if not name.startswith(_BODY)), *extra]
+    rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay
+    groups = [{"params": body, "lr": rate * settings.body_factor}, {"params": rest, "lr": rate}]
+    if settings.name == "adam":
+        return torch.optim.Adam(groups, betas=(momentum, 0.999), weight_decay=decay, fused=True)
+    optimizer = torch.optim.SGD(
+        groups, momentum=momentum, nesterov=momentum > 0, weight_decay=decay, fused=True
+    )
+    # The fused kernel wants all buffers or none, and a weight may get its first gradient late.
+    for weight in (*body, *rest) if momentum else ():
+        optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+    return optimizer
+
+
+class Descent:
+    """Makes its optimiser at the first step, so that a fitted or gradient-free model stores none."""
+
+    def __init__(self, model: Model, extra: Iterable[nn.Parameter], settings: OptimizerSettings) -> None:
+        self._model = model
+        self._extra = list(extra)
+        self._settings = settings
+        self._weights = [*model.adapting().values(), *self._extra]
+        self._optimizer: torch.optim.Optimizer | None = None
+
+    def step(self, loss: Tensor) -> None:
+        if not loss.requires_grad:
+            return
+        self._optimizer = self._optimizer or make_optimizer(self._model, self._extra, self._settings)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+
+    def state(self) -> dict[str, Tensor]:
+        slots = self._optimizer.state if self._optimizer else {}
+        return {
+            f"{index}.{name}": value
+            for index, weight in enumerate(self._weights)
+            for name, value in slots.get(weight, {}).items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._optimizer = None
+        for key, value in state.items():
+            self._optimizer = self._optimizer or make_optimizer(self._model, self._extra, self._settings)
+            index, name = key.split(".")
+            weight = self._weights[int(index)]
+            # The fused kernel walks a weight and its buffers in step, so their layouts must agree.
+            buffer = torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value.clone()
+            self._optimizer.state[weight][name] = buffer

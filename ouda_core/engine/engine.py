@@ -1,0 +1,145 @@
+"""A network and a method at work: each step a transaction, with the fitted model kept beside it."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ouda_core.config.blueprint import Blueprint
+from ouda_core.engine import loop
+from ouda_core.engine.cut import check_cut, split
+from ouda_core.engine.isolation import RandomState, plain_mode
+from ouda_core.engine.learner import Learner, cut_for
+from ouda_core.engine.source import EmbeddedSource, Source
+from ouda_core.engine.trunk import Trunk
+from ouda_core.engine.undo import Backup
+from ouda_core.interfaces.backbone import Network
+from ouda_core.interfaces.batches import Embedded, Moment, Reference
+from ouda_core.interfaces.errors import UserError
+from ouda_core.interfaces.method import Notice
+
+
+def check_network(network: Network, blueprint: Blueprint) -> None:
+    """Refuse a method that asks for something that this network does not have."""
+    check_cut(network, cut_for(blueprint.method), "method.adapt")
+    if blueprint.method.descends and blueprint.method.views and network.augment is None:
+        raise UserError(f"method: it needs augmented views, but `{blueprint.backbone.name}` makes none")
+
+
+class Engine:
+    """Works on the trunk's output. `Adapter`, `ouda run` and `ouda adapt` all drive this."""
+
+    def __init__(self, blueprint: Blueprint, network: Network, device: torch.device) -> None:
+        check_network(network, blueprint)
+        self.blueprint = blueprint
+        self.network = network
+        self.device = device
+        self.steps = 0
+        self.source: Source | None = None
+        """Held only for a method that draws source batches."""
+        self.source_fingerprint: str | None = None
+        self.random = RandomState(blueprint.seed, device)
+        self._backup = Backup()
+        with self.random.active():
+            layers, model = split(network, cut_for(blueprint.method), blueprint.inputs, device)
+            self.trunk = Trunk(layers, network.preprocessing, device)
+            self.fitted = Learner(deepcopy(model), blueprint.method)
+            self.live = Learner(model, blueprint.method)
+
+    def consolidate(self, source: Source | None) -> None:
+        """Finish fitting: each memory takes what it needs, and the result is what `reset` returns to."""
+        method = self.blueprint.method
+        with self.random.active():
+            for chosen, memory in zip(method.memories, self.live.memories, strict=True):
+                if source is not None:
+                    memory.consolidate(self.live.model, EmbeddedSource(source, self.live.model))
+                elif memory.has("consolidate") and memory.needs_consolidation:
+                    raise UserError(f"`{chosen.name}` must see the labelled source once: give `source`")
+        self.source = source if method.uses_source else None
+        self.source_fingerprint = source.fingerprint if source else None
+        with self.random.active(advance=False):
+            self.fitted.restore(self.live.state())
+        self.random = self._stream_random()
+
+    def _stream_random(self) -> RandomState:
+        return RandomState(self.blueprint.seed + 2**32, self.device)
+
+    def step(self, outputs: Tensor, inputs: Tensor | None = None) -> loop.Outcome:
+        """Adapt to a batch and answer it. `inputs` are needed only where an aligner asks for views."""
+        if self.blueprint.method.uses_source and self.source is None:
+            raise UserError(f"`{self.blueprint.method.label}` draws source batches: give `source`")
+
+        def view() -> Tensor:
+            assert inputs is not None
+            assert self.network.augment is not None
+            return self.trunk(self.network.augment(inputs.to(self.device)))
+
+        batch = loop.Arrival(outputs, view, self._source_logits(outputs))
+        with plain_mode(self.device):
+            self._backup.take(self.live.state())
+        try:
+            with self.random.active():
+                outcome = self._obey(loop.step(self.live, batch, self.source), outputs)
+        except BaseException as error:
+            with self.random.active(advance=False):
+                self.live.restore(self._backup.state)
+            if not isinstance(error, loop.NotFiniteError):
+                raise
+            notice = Notice(f"{error}, so the step was undone and its batch answered without adapting")
+            return replace(self.answer(outputs, "before"), notices=[(None, notice)])
+        self.steps += 1
+        return outcome
+
+    def _obey(self, outcome: loop.Outcome, outputs: Tensor) -> loop.Outcome:
+        for memory, notice in outcome.notices:
+            if notice.reset:
+                self.live.restore(self.fitted.state(), but=memory)
+                return replace(outcome, logits=self.answer(outputs, fitted=True).logits)
+        return outcome
+
+    def answer(self, outputs: Tensor, moment: Moment = "predict", *, fitted: bool = False) -> loop.Outcome:
+        """Answer without adapting, by the live or the fitted composition. Changes nothing."""
+        learner = self.fitted if fitted else self.live
+        with self.random.active(advance=False):
+            target = learner.model.embed(outputs) if moment == "predict" else learner.embed_target(outputs)
+            source_logits = (lambda: target.logits) if fitted else self._source_logits(outputs)
+            logits = learner.refine(target, moment, source_logits)[-1]
+        if not logits.softmax(1).isfinite().all():
+            raise UserError("the model's answer is not finite: the batch's values may be far too large")
+        return loop.Outcome(target, logits)
+
+    def _source_logits(self, outputs: Tensor) -> Callable[[], Tensor]:
+        return cache(lambda: self.answer(outputs, fitted=True).logits)
+
+    def embed(self, outputs: Tensor, *, fitted: bool = False) -> Embedded:
+        with plain_mode(self.device):
+            return (self.fitted if fitted else self.live).model.embed(outputs)
+
+    def sample_recall(self, target: Embedded) -> Reference | None:
+        """What a memory would recall for this target. Changes nothing."""
+        if not self.blueprint.method.memories_with("recall"):
+            return None
+        with self.random.active(advance=False):
+            self._backup.take(self.live.state())
+            reference = loop.recalled(self.live, target)
+            self.live.restore(self._backup.state)
+        return reference
+
+    def reset(self) -> None:
+        """Return to the model as fitted."""
+        with self.random.active(advance=False):
+            self.live.restore(self.fitted.state())
+        self.random, self.steps = self._stream_random(), 0
+
+    def state(self) -> dict[str, Tensor]:
+        """All that changes on the stream. The tensors are the live ones."""
+        return self.live.state() | self.random.state() | {"steps": torch.tensor(self.steps)}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        with self.random.active(advance=False):
+            self.live.restore(state)
+            self.random.restore(state)
+        self.steps = int(state["steps"])

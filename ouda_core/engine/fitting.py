@@ -1,0 +1,47 @@
+"""The source stage: build, train, consolidate."""
+
+import torch
+
+from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.settings import Runtime
+from ouda_core.engine.cut import check_cut
+from ouda_core.engine.engine import Engine, check_network
+from ouda_core.engine.isolation import RandomState, choose_device, plain_mode
+from ouda_core.engine.rows import Rows
+from ouda_core.engine.source import Source, samples_fingerprint
+from ouda_core.engine.training import train_on_source, training_cut
+from ouda_core.inputs.prepare import Prepared
+from ouda_core.interfaces.backbone import Network
+from ouda_core.interfaces.dataset import Samples
+
+
+def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
+    """Build the network, and refuse what the config asks of it that it does not have."""
+    backbone = blueprint.backbone.component
+    with RandomState(blueprint.seed, torch.device("cpu")).active():
+        network = backbone.build(blueprint.inputs, len(blueprint.classes), load_weights=load_weights)
+    check_cut(network, training_cut(backbone.options), "backbone.train")
+    check_network(network, blueprint)
+    return network
+
+
+def fit(blueprint: Blueprint, samples: Samples, runtime: Runtime) -> tuple[Engine, Source]:
+    device = choose_device(runtime.device)
+    network = build_network(blueprint, load_weights=True)
+    prepared = Prepared(samples.inputs, network.preprocessing)
+    with plain_mode(device):
+        batches = (batch for _, batch in Rows(len(prepared), prepared.take).chunks())
+        blueprint.backbone.component.calibrate(network, batches)
+    key = samples_fingerprint(samples)
+    embedded = train_on_source(network, blueprint, samples, key, device, cache=runtime.cache)
+    engine = Engine(blueprint, network, device)
+    engine.trunk.embedded = embedded
+    source = embed_source(engine, samples, key, cache=runtime.cache)
+    engine.consolidate(source)
+    return engine, source
+
+
+def embed_source(engine: Engine, samples: Samples, key: str, *, cache: bool) -> Source:
+    with plain_mode(engine.device):
+        labels = torch.tensor(samples.labels, device=engine.device).long()
+        return Source(engine.trunk.over(samples.inputs, "source", cache=cache), labels, key)

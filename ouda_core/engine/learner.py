@@ -1,0 +1,74 @@
+"""Everything that changes on the stream: the model, the components and the optimiser."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from ouda_core.config.method import Method
+from ouda_core.engine.cut import Cut, batch_norms
+from ouda_core.engine.descent import Descent
+from ouda_core.engine.statistics import Statistics
+from ouda_core.interfaces.batches import Answer, Embedded, Moment
+from ouda_core.interfaces.model import Model
+from ouda_core.interfaces.state import Stateful, under, within
+
+
+def cut_for(method: Method) -> Cut:
+    settings = method.settings
+    return Cut(settings.adapt or "none", settings.head == "train", settings.statistics != "source")
+
+
+class Learner:
+    def __init__(self, model: Model, method: Method) -> None:
+        self.model = model
+        self.method = method
+        self.aligners = [each.fresh() for each in method.aligners]
+        self.memories = [each.fresh() for each in method.memories]
+        self.statistics = Statistics(
+            batch_norms(model.encoder, cut_for(method)),
+            method.settings.statistics,
+            method.settings.statistics_horizon,
+        )
+        self._components: dict[str, Stateful] = {
+            **{f"aligners.{index}": each for index, each in enumerate(self.aligners)},
+            **{f"memories.{index}": each for index, each in enumerate(self.memories)},
+        }
+        for component in (*self.aligners, *self.memories):
+            component.setup(model)
+            for value in vars(component).values():
+                if isinstance(value, nn.Module):
+                    value.to(model.device)
+
+    @cached_property
+    def descent(self) -> Descent:
+        extra = [weight for component in self._components.values() for weight in component.parameters()]
+        return Descent(self.model, extra, self.method.settings.optimizer)
+
+    def embed_target(self, outputs: Tensor, *, track: bool = False) -> Embedded:
+        with self.statistics.of_target(len(outputs), track=track):
+            return self.model.embed(outputs)
+
+    def refine(self, target: Embedded, moment: Moment, source_logits: Callable[[], Tensor]) -> list[Tensor]:
+        """The head's logits, then the logits after each memory. The last is the answer."""
+        chain = [target.logits]
+        for memory in self.memories:
+            answer = Answer(logits=chain[-1], received=chain[-1], moment=moment, source_logits=source_logits)
+            chain.append(memory.refine(self.model, target, answer))
+        return chain
+
+    def state(self) -> dict[str, Tensor]:
+        state = under("model", self.model.state_dict(keep_vars=True))
+        for prefix, component in self._components.items():
+            state |= under(prefix, component.state())
+        return state | under("optimizer", self.descent.state())
+
+    @torch.no_grad()
+    def restore(self, state: Mapping[str, Tensor], *, but: Stateful | None = None) -> None:
+        state = {key: value.to(self.model.device) for key, value in state.items()}
+        self.model.load_state_dict(within("model", state))
+        for prefix, component in self._components.items():
+            if component is not but:
+                component.restore(within(prefix, state))
+        self.descent.restore(within("optimizer", state))

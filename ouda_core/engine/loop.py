@@ -1,0 +1,106 @@
+"""One step of adaptation. This is the only loop, and it knows no method by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from ouda_core.engine.learner import Learner
+from ouda_core.engine.source import Source
+from ouda_core.interfaces.batches import Answer, Embedded, Reference
+from ouda_core.interfaces.method import Memory, Notice
+
+
+class NotFiniteError(ArithmeticError):
+    """A loss or an answer was NaN or infinite."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A batch of the stream."""
+
+    outputs: Tensor
+    """The trunk's output."""
+    view: Callable[[], Tensor]
+    """Computes the trunk's output for a fresh augmentation of the batch."""
+    source_logits: Callable[[], Tensor]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    target: Embedded
+    logits: Tensor
+    losses: dict[str, Tensor] = field(default_factory=dict)
+    """Each weighted term in the last iteration."""
+    notices: list[tuple[Memory | None, Notice]] = field(default_factory=list)
+
+
+def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
+    method, model = learner.method, learner.model
+    iterations = method.settings.iterations if method.descends else 0
+    losses: dict[str, Tensor] = {}
+    total = torch.zeros((), device=model.device)
+    for iteration in range(iterations):
+        with torch.enable_grad():
+            target = learner.embed_target(batch.outputs, track=iteration == 0)
+            views = tuple(learner.embed_target(batch.view()) for _ in range(method.views))
+            losses = _losses(learner, replace(target, views=views), source)
+            loss = torch.stack(list(losses.values())).sum()
+            total += loss.detach()
+            # Looking costs nothing on a CPU; a GPU would have to wait, so it is asked once, below.
+            if loss.is_cpu and not loss.isfinite():
+                break
+            learner.descent.step(loss)
+    _require_finite(total, "the loss")
+
+    target = learner.embed_target(batch.outputs, track=iterations == 0)
+    _require_finite(target.logits, "the model's output")
+    chain = learner.refine(target, "before", batch.source_logits)
+    notices: list[tuple[Memory | None, Notice]] = []
+    for memory, received in zip(learner.memories, chain, strict=False):
+        answer = Answer(
+            logits=chain[-1], received=received, moment="before", source_logits=batch.source_logits
+        )
+        if notice := memory.observe(model, target, answer):
+            notices.append((memory, notice))
+    if method.memories_with("observe"):
+        chain = learner.refine(target, "after", batch.source_logits)
+    _require_finite(chain[-1].softmax(1), "the answer")
+    return Outcome(target, chain[-1], {name: value.detach() for name, value in losses.items()}, notices)
+
+
+def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[str, Tensor]:
+    method, model = learner.method, learner.model
+    live = None
+    if source is not None and method.uses_source:
+        rows = torch.randint(len(source), (method.settings.source_batch_size,)).numpy()
+        with learner.statistics.of_source(len(rows)):
+            live = source.embed(model, rows)
+    reference = recalled(learner, target) or live
+
+    terms = [] if reference is None else [("reference", cross_entropy(reference.logits, reference.labels))]
+    for chosen, aligner in zip(method.aligners, learner.aligners, strict=True):
+        terms.append((chosen.name, aligner.options.weight * aligner.loss(target, reference)))
+    for kept, memory in zip(method.memories, learner.memories, strict=True):
+        if memory.has("penalty"):
+            penalty = memory.penalty(model, target, live if memory.needs_source else None)
+            terms.append((kept.name, memory.options.weight * penalty))
+    losses: dict[str, Tensor] = {}
+    for name, value in terms:
+        losses[name] = losses[name] + value if name in losses else value
+    return losses
+
+
+def recalled(learner: Learner, target: Embedded) -> Reference | None:
+    for memory in learner.memories:
+        if memory.has("recall"):
+            features, labels = memory.recall(learner.model, target)
+            return Reference(features=features, logits=learner.model.head(features), labels=labels)
+    return None
+
+
+def _require_finite(values: Tensor, what: str) -> None:
+    if not values.isfinite().all():
+        raise NotFiniteError(f"{what} was not finite")

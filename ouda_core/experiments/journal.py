@@ -1,0 +1,58 @@
+"""Files that grow step by step, and are cut back to a checkpoint's length when a job resumes."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from torch import Tensor
+
+from ouda_core.interfaces.errors import UserError
+
+PREDICTION_COLUMNS = ("sample", "prediction", "confidence", "source_prediction")
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+class Journal:
+    def __init__(self, file: Path, length: int = 0) -> None:
+        if length and (not file.exists() or file.stat().st_size < length):
+            raise UserError(f"{file} is shorter than at the checkpoint, so the job cannot resume: start anew")
+        self._stream = file.open("ab")
+        self._stream.truncate(length)
+
+    def write(self, text: str) -> None:
+        self._stream.write(text.encode(errors="backslashreplace"))
+        self._stream.flush()
+
+    def sync(self) -> int:
+        """Make what was written durable, and return its length."""
+        os.fsync(self._stream.fileno())
+        return os.fstat(self._stream.fileno()).st_size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+
+def as_text(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def csv_lines(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([as_text(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def prediction_rows(
+    names: Sequence[str], probabilities: Tensor, source_predictions: Tensor, classes: Sequence[str]
+) -> list[list[str]]:
+    confidences, predictions = probabilities.max(1)
+    columns = zip(names, predictions.tolist(), confidences.tolist(), source_predictions.tolist(), strict=True)
+    return [[name, classes[answer], f"{sure:.6f}", classes[source]] for name, answer, sure, source in columns]

@@ -1,0 +1,133 @@
+"""Samples, in any form that users hand over, become the network's input."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from ouda_core.inputs.arrays import settle
+from ouda_core.inputs.images import picture_of, read_image
+from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.interfaces.errors import UserError
+
+DIGEST_BYTES = 16
+_LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A data set whose samples are prepared when they are taken."""
+
+    inputs: np.ndarray | Sequence[Path]
+    preprocessing: Preprocessing | None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, rows: np.ndarray) -> Tensor:
+        if isinstance(self.inputs, np.ndarray):
+            return _prepare_array(self.inputs[rows], self.preprocessing)
+        return _prepare_pictures([self.inputs[row] for row in rows], self.preprocessing)
+
+
+def digests(inputs: np.ndarray | Sequence[Path]) -> list[bytes]:
+    """One hash of each sample's content, whatever its name or place."""
+    if isinstance(inputs, np.ndarray):
+        layout = f"{inputs.dtype}{inputs.shape[1:]}".encode()
+        return [hashlib.sha256(layout + row.tobytes()).digest()[:DIGEST_BYTES] for row in inputs]
+    try:
+        return [hashlib.sha256(Path(file).read_bytes()).digest()[:DIGEST_BYTES] for file in inputs]
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}") from error
+
+
+def prepare_batch(batch: Any, spec: InputSpec, preprocessing: Preprocessing | None) -> Tensor:
+    """Check and prepare a tensor, an array, or a list of vectors, pictures or paths."""
+    if isinstance(batch, str | Path | Image.Image):
+        batch = [batch]
+    if isinstance(batch, Tensor):
+        batch = batch.detach().cpu()
+        batch = (batch.float() if batch.is_floating_point() else batch).numpy()
+    if not isinstance(batch, np.ndarray | Sequence):
+        raise UserError(f"a batch is a tensor, an array, or a list, not a {type(batch).__name__}")
+    if len(batch) == 0:
+        return torch.empty(0)
+    if isinstance(batch[0], str | Path | Image.Image):
+        if spec.kind != "images":
+            raise UserError(f"the model takes vectors of {spec.shape[0]} numbers, but the batch holds images")
+        return _prepare_pictures(list(batch), preprocessing)
+    try:
+        array = np.asarray(batch)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"the batch's samples must be numbers of one shape: {error}") from error
+    array = settle(array, "the batch")
+    if spec.kind == "vectors" and array.shape[1:] != spec.shape:
+        raise UserError(f"the model takes a batch of shape N × {spec.shape[0]}, but got {array.shape}")
+    if spec.kind == "images" and array.ndim != 4:
+        raise UserError(f"the model takes a batch of images, N × H × W (× C), but got {array.shape}")
+    if preprocessing and array.dtype != np.uint8 and not 0 <= array.min() <= array.max() <= 1:
+        found = f"{array.dtype} from {array.min():.3g} to {array.max():.3g}"
+        raise UserError(f"images must be raw, as uint8 or as floats from 0 to 1, but the batch is {found}")
+    return _prepare_array(array, preprocessing)
+
+
+def _prepare_array(array: np.ndarray, preprocessing: Preprocessing | None) -> Tensor:
+    is_bytes = array.ndim == 4 and array.dtype == np.uint8
+    batch = torch.from_numpy(np.array(array, dtype=np.uint8 if is_bytes else np.float32))
+    return _normalise(_frame(batch, preprocessing), preprocessing)
+
+
+def _prepare_pictures(pictures: Sequence[Any], preprocessing: Preprocessing | None) -> Tensor:
+    prepared = []
+    for picture in pictures:
+        pixels = picture_of(picture) if isinstance(picture, Image.Image) else read_image(picture)
+        batch = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
+        prepared.append(_normalise(_frame(batch, preprocessing), preprocessing))
+    if len({each.shape for each in prepared}) > 1:
+        raise UserError("the images differ in size or colour, and the model has no preprocessing to fit them")
+    return torch.cat(prepared)
+
+
+def _frame(images: Tensor, preprocessing: Preprocessing | None) -> Tensor:
+    if preprocessing is None:
+        return images
+    height, width = images.shape[2:]
+    size = preprocessing.size
+    if preprocessing.resize:
+        # Crop a very long picture first, so that resizing its short side cannot blow it up.
+        longest = 8 * min(height, width)
+        images = _centre(images, min(height, longest), min(width, longest))
+        height, width = images.shape[2:]
+        short = min(height, width)
+        size = (
+            max(size[0], height * preprocessing.resize // short),
+            max(size[1], width * preprocessing.resize // short),
+        )
+    if (height, width) != size:
+        images = functional.interpolate(images, size, mode=preprocessing.interpolation, antialias=True)
+    return _centre(images, *preprocessing.size)
+
+
+def _centre(images: Tensor, height: int, width: int) -> Tensor:
+    top, left = round((images.shape[2] - height) / 2), round((images.shape[3] - width) / 2)
+    return images[:, :, top : top + height, left : left + width]
+
+
+def _normalise(batch: Tensor, preprocessing: Preprocessing | None) -> Tensor:
+    if batch.dtype == torch.uint8:
+        batch = batch.float().div_(255)
+    if preprocessing is None:
+        return batch
+    if batch.shape[1] > preprocessing.channels:
+        batch = (batch * torch.tensor(_LUMA).view(-1, 1, 1)).sum(1, keepdim=True)
+    batch = batch.expand(-1, preprocessing.channels, -1, -1)
+    mean, deviation = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.deviation)
+    return (batch - mean.view(-1, 1, 1)).div_(deviation.view(-1, 1, 1))
