@@ -1,0 +1,49 @@
+"""Any image model of timm, with its pretrained weights."""
+
+from difflib import get_close_matches
+
+import timm
+import torch
+from torch import nn
+
+from ouda_core import Backbone, InputSpec, Network, Preprocessing, UserError
+from ouda_plugins.backbones.pretrained import PretrainedOptions, assemble, cut_resnet, require_images
+from ouda_plugins.backbones.weights import load_weight_file
+
+
+class Timm(Backbone):
+    """A timm model without its classifier, then a bottleneck and a head. ResNets have a last stage."""
+
+    class Options(PretrainedOptions):
+        model: str = "resnet50.a1_in1k"
+        """A name from `timm.list_pretrained()` or `timm.list_models()`."""
+
+    options: Options
+
+    def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
+        require_images("timm", inputs)
+        options = self.options
+        model = self._create(download=load_weights and options.pretrained and options.weights is None)
+        config = model.pretrained_cfg
+        if load_weights and options.weights:
+            heads = [config["classifier"]] if isinstance(config["classifier"], str) else config["classifier"]
+            load_weight_file(model, options.weights, ignore=tuple(f"{head}." for head in heads))
+        size = options.size or config["input_size"][1]
+        preprocessing = Preprocessing(size=(size, size), mean=config["mean"], deviation=config["std"])
+        parts = cut_resnet(model) if type(model) is timm.models.ResNet else (model, nn.Identity())
+        return assemble(*parts, preprocessing, classes, options)
+
+    def _create(self, *, download: bool) -> timm.models.ResNet:
+        name = self.options.model
+        if not timm.is_model(name):
+            nearest = get_close_matches(name, timm.list_pretrained(), n=1)
+            hint = f": did you mean `{nearest[0]}`?" if nearest else ""
+            raise UserError(f"backbone.model: timm has no model `{name}`{hint}")
+        try:
+            # The bottleneck and head must start the same, whether or not weights are downloaded.
+            with torch.random.fork_rng([]):
+                return timm.create_model(name, pretrained=download, num_classes=0)
+        except (RuntimeError, OSError) as error:
+            raise UserError(
+                f"backbone.model: cannot get `{name}`: {error}\nWith no network, give a file as `backbone.weights`."
+            ) from error

@@ -1,0 +1,14 @@
+"""The first paper's protocol."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ouda_core import Delivery, Stream, TargetLayout
+
+
+class Shuffled(Stream):
+    """Every sample once, in random order."""
+
+    def deliveries(self, target: TargetLayout, random: np.random.Generator) -> Iterator[Delivery]:
+        return self.in_batches(random.permutation(len(target)))
