@@ -7,7 +7,7 @@ from ouda_plugins.discrepancies import sinkhorn
 
 
 class Sinkhorn(Aligner):
-    """An entropic estimate of the squared 2-Wasserstein distance in the whole feature space."""
+    """An entropic estimate of the squared 2-Wasserstein distance in the whole feature space, per column."""
 
     class Options(sinkhorn.SinkhornOptions, Aligner.Options):
         pass
@@ -20,4 +20,5 @@ class Sinkhorn(Aligner):
     def loss(self, target: Embedded, reference: Reference | None) -> Tensor:
         assert reference is not None
         distance = sinkhorn.Sinkhorn(**self.options.model_dump(exclude={"weight"}))
-        return distance(target.features, reference.features)
+        # Summed over a wide embedding, the distance drowns the cross-entropy and collapses the features.
+        return distance(target.features, reference.features) / target.features.shape[1]
