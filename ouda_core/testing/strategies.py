@@ -41,14 +41,14 @@ def samples(
     @st.composite
     def matrices(draw: st.DrawFn) -> tuple[Tensor, ...]:
         columns = width or draw(st.integers(1, 3))
-        # Unused columns are drawn too, so that the width can shrink without shifting the entries.
+        # All are drawn and the last are kept: shrinking zeroes the first ones, and can then drop them.
         free = min(width or 3, _FREE_COLUMNS)
         divisor = draw(st.sampled_from([1, 4, 10, 100]))
         row = st.tuples(*[entries] * free)
         fewest, largest = [min_rows + draw(sizes)] * 2 if equal_sizes else (min_rows, most)
         matrix = st.lists(row, min_size=fewest, max_size=largest)
         drawn = (torch.tensor(draw(matrix), dtype=torch.float32) / divisor for _ in range(count))
-        return tuple(each[:, torch.arange(columns) % free].contiguous() for each in drawn)
+        return tuple(each[:, torch.arange(-columns, 0) % free].contiguous() for each in drawn)
 
     return matrices()
 
