@@ -62,8 +62,8 @@ class Method:
 
 def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     written = resolver.mapping(value, KEY)
-    if not any(isinstance(written.get(key), list | str) for key in _LISTS):
-        written.setdefault("name", "auto")
+    if written.get("name") is None and not any(_is_list(written.get(key)) for key in _LISTS):
+        written["name"] = "auto"
     names, composition = _expand(resolver, written, facts, ())
     settings = validated(MethodSettings, composition, resolver.document, KEY)
     method = Method(
@@ -79,17 +79,27 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
         ],
     )
     trained = {"none": "norm", "head": "none"}.get(str(facts.trained), facts.trained)
+    adapt = settings.adapt or (trained if method.descends else "none")
     defaults = {
-        "adapt": settings.adapt or (trained if method.descends else "none"),
+        "adapt": adapt,
+        "statistics": settings.statistics or ("batch" if method.descends and adapt != "none" else "source"),
         "head": settings.head or ("train" if method.descends and method.has_reference else "frozen"),
     }
     return Method(names, settings.model_copy(update=defaults), method.aligners, method.memories)
 
 
+def _is_list(written: Any) -> bool:
+    """A lone component counts as a list of one. Any other mapping changes the items of a named method."""
+    return isinstance(written, list | str) or (isinstance(written, Mapping) and "name" in written)
+
+
 def _key(kind: str, index: int, item: Any, written: Mapping[str, Any]) -> Key:
     """A change to a named method addresses its items by name."""
-    by_name = isinstance(written.get(kind), Mapping) and name_of(item) in written[kind]
-    return (*KEY, kind, name_of(item) if by_name else index)
+    changes = written.get(kind)
+    if not isinstance(changes, Mapping):
+        return (*KEY, kind, index)
+    slots = [slot for slot in (name_of(item), str(index)) if slot in changes]
+    return (*KEY, kind, *slots[:1])
 
 
 def _expand(
@@ -104,7 +114,11 @@ def _expand(
         named = resolver.mapping(target(facts) if callable(target) else target, KEY)
         names, base = _expand(resolver, named, facts, (*names, name))
     for key, change in changes.items():
-        if key in _LISTS and isinstance(change, Mapping):
+        if key in _LISTS and isinstance(change, Mapping) and "name" in change:
+            lone = dict(change)
+            patches = {slot: lone.pop(slot) for slot in (str(change["name"]), "0") if slot in change}
+            base[key] = _patched(resolver, [lone], patches, (*KEY, key))
+        elif key in _LISTS and isinstance(change, Mapping):
             base[key] = _patched(resolver, base.get(key, []), change, (*KEY, key))
         elif key in _LISTS and isinstance(change, str):
             base[key] = [change]
@@ -117,8 +131,8 @@ def _expand(
 
 def _patched(resolver: Resolver, items: list[Any], changes: Mapping[str, Any], key: Key) -> list[Any]:
     patched = [resolver.mapping(item, key) for item in items]
-    names = [item["name"] for item in patched]
-    for slot, change in changes.items():
+    names = [str(item.get("name")) for item in patched]
+    for slot, change in zip(map(str, changes), changes.values(), strict=True):
         index = names.index(slot) if slot in names else int(slot) if slot.isdecimal() else len(names)
         if index >= len(names):
             hint = suggest(slot, names) if names else "write a list, such as [first, {name: second}]"

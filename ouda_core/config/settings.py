@@ -39,8 +39,9 @@ class MethodSettings(StrictModel):
     By default what was trained, or `none` if there is no loss."""
     head: Literal["train", "frozen"] | None = None
     """By default the head trains when there is a labelled reference to hold it in place."""
-    statistics: StatisticsMode = "source"
-    """What batch normalisation uses: the source's statistics, each batch's, or a running estimate."""
+    statistics: StatisticsMode | None = None
+    """What batch normalisation uses: the source's statistics, each batch's, or a running estimate.
+    By default each batch's where the encoder adapts, as in both papers, and otherwise the source's."""
     statistics_horizon: PositiveInt = 360
     """The running estimate forgets over this many samples."""
     optimizer: OptimizerSettings = OptimizerSettings()

@@ -28,7 +28,7 @@ class Learner:
         self.memories = [each.fresh() for each in method.memories]
         self.statistics = Statistics(
             batch_norms(model.encoder, cut_for(method)),
-            method.settings.statistics,
+            method.settings.statistics or "source",
             method.settings.statistics_horizon,
         )
         self._components: dict[str, Stateful] = {

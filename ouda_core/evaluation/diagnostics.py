@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ouda_core.config.components import Chosen
 from ouda_core.engine.engine import Engine
+from ouda_core.engine.isolation import plain_mode
+from ouda_core.engine.learner import Learner
 from ouda_core.engine.source import Source
 from ouda_core.evaluation.evaluator import Evaluator
 from ouda_core.interfaces.batches import Embedded
@@ -37,7 +39,7 @@ class Diagnostics:
         self._source_size = len(source)
         self._source, self._labels = source.outputs.take(rows), source.labels[rows]
         self._target = evaluator.data.outputs.take(fixed_sample(evaluator.rows, size))
-        self._fitted = engine.embed(self._source, fitted=True)
+        self._fitted = self._embed_source(engine.fitted)
         self._previous = engine.embed(self._target).features
         method = engine.blueprint.method
         self._moves = method.descends or method.settings.statistics != "source"
@@ -46,7 +48,7 @@ class Diagnostics:
         source, previous = self._fitted, self._previous
         if self._moves:
             source, self._previous = (
-                self._engine.embed(self._source),
+                self._embed_source(self._engine.live),
                 self._engine.embed(self._target).features,
             )
         record: dict[str, Any] = {
@@ -57,6 +59,11 @@ class Diagnostics:
             record["discrepancies"] = self._discrepancies(source.features, batch.features)
             record["estimates"] = self._estimates(source, batch)
         return record
+
+    def _embed_source(self, learner: Learner) -> Embedded:
+        """As the loop does, so that statistics which follow the target do not count as forgetting."""
+        with plain_mode(self._engine.device), learner.statistics.of_source(len(self._source)):
+            return learner.model.embed(self._source)
 
     def _estimates(self, source: Embedded, batch: Embedded) -> dict[str, Any]:
         estimates: dict[str, Any] = {
