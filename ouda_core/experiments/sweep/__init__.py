@@ -1,0 +1,1 @@
+"""Many runs from one file: expanded, validated, prepared, and run locally or on Slurm."""
