@@ -7,7 +7,16 @@ except ModuleNotFoundError as error:
         'ouda_core.testing needs hypothesis: install it with `pip install "ouda[testing]"`', name=error.name
     ) from error
 
+from ouda_core.testing.conformance import check_component, parametrize_with_checks
 from ouda_core.testing.metrics import check_metric
 from ouda_core.testing.strategies import distributions, generators, hypothesis_classes, samples
 
-__all__ = ["check_metric", "distributions", "generators", "hypothesis_classes", "samples"]
+__all__ = [
+    "check_component",
+    "check_metric",
+    "distributions",
+    "generators",
+    "hypothesis_classes",
+    "parametrize_with_checks",
+    "samples",
+]

@@ -1,0 +1,200 @@
+"""Which checks a component must pass, and the two ways to run them."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from inspect import getattr_static
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ouda_core.interfaces.backbone import Backbone
+from ouda_core.interfaces.component import Component
+from ouda_core.interfaces.dataset import Dataset, InputSpec
+from ouda_core.interfaces.discrepancy import Discrepancy
+from ouda_core.interfaces.errors import UserError
+from ouda_core.interfaces.method import Aligner, Memory
+from ouda_core.interfaces.stream import Stream
+from ouda_core.testing import (
+    backbone_checks,
+    dataset_checks,
+    discrepancy_checks,
+    hook_checks,
+    memory_checks,
+    state_checks,
+    stream_checks,
+)
+from ouda_core.testing.faults import explaining, rebuilt, require
+from ouda_core.testing.metrics import check_axiom
+
+_KINDS = (Memory, Aligner, Backbone, Stream, Dataset, Discrepancy)
+_EXAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Check:
+    """Call it with the component. It raises an AssertionError that says what to change."""
+
+    name: str
+    run: Callable[[Any], None]
+
+    def __call__(self, component: Component) -> None:
+        __tracebackhide__ = True
+        try:
+            self.run(component)
+        except Exception as error:
+            is_verdict = isinstance(error, AssertionError) and str(error)
+            crash = (
+                f"It stops with {type(error).__name__}: {error}\nIf an earlier check fails too, start there."
+            )
+            cause = error.__cause__ if is_verdict else error
+            message = f"{type(component).__name__} fails `{self.name}`:\n{error if is_verdict else crash}"
+            raise AssertionError(message) from cause
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def parametrize_with_checks(
+    components: Iterable[Component | type[Component]], *, inputs: InputSpec | None = None
+) -> Any:
+    """A pytest mark that gives a test each `component` with each `check` that applies to it.
+
+    The test's body is `check(component)`. Components are classes or configured instances. `inputs` says
+    what backbones are built for; by default vectors, and small colour images.
+    """
+    import pytest
+
+    cases = [
+        pytest.param(component, check, id=f"{type(component).__name__}-{check.name}")
+        for component in map(_instance, components)
+        for check in checks_for(component, inputs)
+    ]
+    if not cases:
+        raise UserError("there is no component to check: give a list of classes or instances")
+    return pytest.mark.parametrize(("component", "check"), cases)
+
+
+def check_component(component: Component | type[Component], *, inputs: InputSpec | None = None) -> list[str]:
+    """Run the same checks without pytest. Return their names, or raise one AssertionError for all faults."""
+    __tracebackhide__ = True
+    component = _instance(component)
+    checks, failures = checks_for(component, inputs), []
+    for check in checks:
+        try:
+            check(component)
+        except AssertionError as failure:
+            failures.append(failure)
+    if failures:
+        raise AssertionError("\n\n".join(map(str, failures))) from failures[0].__cause__
+    return [check.name for check in checks]
+
+
+def checks_for(component: Component, inputs: InputSpec | None = None) -> list[Check]:
+    """Only those that can fail for this component."""
+    checks = [Check(each.__name__, each) for each in (options_survive_a_config, *_of_its_kind(component))]
+    if isinstance(component, Backbone):
+        checks += [Check(each.__name__, partial(_on_its_task, each, inputs)) for each in _OF_A_BACKBONE]
+    if isinstance(component, Discrepancy):
+        for axiom in sorted(component.axioms):
+            checks.append(Check(axiom, partial(check_axiom, axiom=axiom, examples=_EXAMPLES)))
+    return checks
+
+
+def options_survive_a_config(component: Component) -> None:
+    base = next(kind for kind in _KINDS if isinstance(component, kind))
+    require(
+        issubclass(component.Options, base.Options),
+        f"Its options lack those of its kind. Write `class Options({base.__name__}.Options)`.",
+    )
+    require("name" not in component.Options.model_fields, "A config keeps `name` for itself. Rename it.")
+    advice = "Take settings as options of plain types, and let `__init__` pass `**options` on to `super()`."
+    with explaining("When it is built again from its saved options", advice):
+        again = rebuilt(component, **json.loads(component.options.model_dump_json()))
+    require(again.options == component.options, f"Its options change when they are saved. {advice}")
+
+
+_OF_A_BACKBONE = (
+    backbone_checks.gives_features_and_logits,
+    backbone_checks.trains_where_it_says,
+    backbone_checks.same_seed_same_weights,
+    backbone_checks.network_survives_saving,
+    backbone_checks.answers_each_sample_on_its_own,
+    backbone_checks.parts_do_not_modify_their_input,
+    backbone_checks.augment_gives_seeded_views,
+)
+
+
+def _on_its_task(check: Callable[..., None], inputs: InputSpec | None, backbone: Backbone) -> None:
+    check(backbone, backbone_checks.Task.of(backbone, inputs))
+
+
+def _of_its_kind(component: Component) -> Iterator[Callable[[Any], None]]:
+    if isinstance(component, Memory | Aligner):
+        yield hook_checks.runs_on_a_stream
+        yield from _of_a_memory(component) if isinstance(component, Memory) else _of_an_aligner(component)
+        yield hook_checks.inputs_are_not_modified
+        yield hook_checks.a_batch_of_one_works
+        yield hook_checks.an_absent_class_works
+        yield state_checks.same_seed_same_result
+        yield state_checks.state_survives_saving
+        yield state_checks.no_hidden_state
+        yield state_checks.reset_returns_to_the_fitted_behaviour
+        yield state_checks.state_is_bounded
+    elif isinstance(component, Stream):
+        yield stream_checks.delivers_rows_of_the_target
+        yield stream_checks.same_generator_same_plan
+        yield stream_checks.layout_is_not_modified
+    elif isinstance(component, Dataset):
+        yield dataset_checks.reads_well_formed_samples
+        yield dataset_checks.reads_the_same_twice
+        if isinstance(getattr(getattr(component, "options", None), "path", None), Path):
+            yield dataset_checks.a_missing_path_is_a_user_error
+        if getattr_static(component, "recognises") is not getattr_static(Dataset, "recognises"):
+            yield dataset_checks.recognises_only_its_own
+    elif isinstance(component, Discrepancy) and component.compares == "samples":
+        yield discrepancy_checks.compares_samples_of_any_size
+        yield discrepancy_checks.samples_are_not_modified
+        yield discrepancy_checks.same_seed_same_distance
+
+
+def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
+    if memory.has("consolidate") and not memory.needs_source:
+        yield memory_checks.lets_go_of_the_source
+        if not memory.needs_consolidation:
+            yield memory_checks.works_without_consolidation
+    if memory.has("recall"):
+        yield memory_checks.recall_is_well_formed
+    if memory.has("penalty"):
+        yield hook_checks.loss_is_finite_and_differentiable
+    if memory.has("observe"):
+        yield memory_checks.observe_returns_a_notice_or_none
+    if memory.has("refine"):
+        yield memory_checks.refine_gives_logits
+        yield memory_checks.refine_changes_nothing
+        yield memory_checks.refine_answers_each_sample_on_its_own
+
+
+def _of_an_aligner(aligner: Aligner) -> Iterator[Callable[[Aligner], None]]:
+    yield hook_checks.loss_is_finite_and_differentiable
+    yield hook_checks.works_with_a_recalled_reference
+    if not aligner.needs_reference:
+        yield hook_checks.works_without_a_reference
+
+
+def _instance(component: Any) -> Component:
+    kind = component if isinstance(component, type) else type(component)
+    if not issubclass(kind, _KINDS):
+        names = ", ".join(each.__name__ for each in _KINDS)
+        raise UserError(f"{component!r} is no component: derive it from one of {names}")
+    if component is not kind:
+        return component
+    try:
+        return kind()
+    except ValidationError as error:
+        needed = ", ".join(f"{problem['loc'][0]}=…" for problem in error.errors() if problem["loc"])
+        raise UserError(f"{kind.__name__} needs options: pass `{kind.__name__}({needed})`") from error
+    except TypeError as error:
+        raise UserError(f"{kind.__name__} cannot be built from its options alone: {error}") from error

@@ -1,0 +1,170 @@
+"""Checks on the state of a memory or an aligner."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from ouda_core.interfaces.method import Memory
+from ouda_core.interfaces.state import Stateful
+from ouda_core.testing.faults import Fault, explaining, first_difference, numbers_in, require
+from ouda_core.testing.rig import Rig, Subject, Trace, images, stream
+
+_SAVED_AFTER = 4
+_MODULES_OWN = set(vars(nn.Module()))
+_STATE_RULE = (
+    "Only tensors, numbers, modules and their buffers are saved, under names that start with no underscore. "
+    "Keep it in that form or, if it is a cache, rebuild it in `restore`."
+)
+_QUIET_STEPS, _MOST_STEPS, _FILLING_BATCH = 8, 200, 256
+
+
+def state_survives_saving(subject: Subject) -> None:
+    rig = Rig(subject).fit()
+    for batches in ([], stream()[:_SAVED_AFTER]):
+        for inputs in batches:
+            rig.step(inputs)
+        state = rig.live.state()
+        for key, tensor in state.items():
+            require(tensor.grad_fn is None, f"`self.{key}` holds on to the autograd graph: `.detach()` it.")
+        advice = "Create modules and parameters in `setup`, in their final shape."
+        with explaining("When it is saved and loaded", advice):
+            loaded = rig.reloaded().live.state()
+        key = first_difference(state, loaded)
+        require(
+            key is None,
+            f"`self.{key}` is not the same after saving and loading. {advice} "
+            "A `restore` of your own must call `super().restore(state)` and change nothing that is saved.",
+        )
+
+
+def no_hidden_state(subject: Subject) -> None:
+    for cut in (0, _SAVED_AFTER):
+
+        def pair(cut: int = cut) -> tuple[Rig, Rig]:
+            original = Rig(subject).fit()
+            for inputs in stream()[:cut]:
+                original.step(inputs)
+            return original, original.reloaded()
+
+        original, copy = pair()
+        rest = stream()[cut:]
+        if problem := _departure(copy, rest, expected := original.play(rest)):
+            culprit = _culprit(pair, rest, expected)
+            raise Fault(f"A copy that was saved after {cut} steps and loaded {problem}. {culprit}")
+
+
+def reset_returns_to_the_fitted_behaviour(subject: Subject) -> None:
+    batches = stream()[:_SAVED_AFTER]
+    expected = Rig(subject).fit().play(batches)
+
+    def pair() -> tuple[Rig, Rig]:
+        used = Rig(subject).fit()
+        used.play(stream()[_SAVED_AFTER:])
+        used.engine.reset()
+        return Rig(subject).fit(), used
+
+    if problem := _departure(pair()[1], batches, expected):
+        raise Fault(f"After a reset it {problem}. {_culprit(pair, batches, expected)}")
+
+
+def same_seed_same_result(subject: Subject) -> None:
+    before = other_generators()
+    first, second = (Rig(subject).fit().play(stream()) for _ in range(2))
+    if what := first_difference(first, second):
+        drawn = [name for name, state in other_generators().items() if state != before[name]]
+        cause = f"It draws from {drawn[0]}." if drawn else "Keep nothing in a class or global variable."
+        raise Fault(
+            f"Two runs with one seed differ in {what}. {cause} "
+            "Take random numbers from torch's global generator, as `torch.rand` does."
+        )
+
+
+def state_is_bounded(subject: Subject) -> None:
+    rig = Rig(subject).fit()
+    capacity = rig.live.capacity(rig.engine.live.model) if isinstance(subject, Memory) else None
+    size, steps = (16, 2 * _QUIET_STEPS) if capacity is None else (_FILLING_BATCH, _MOST_STEPS)
+    peaks: dict[str, int] = {}
+    grown, grown_at = "", 0
+    for step in range(1, steps + 1):
+        rig.step(images(size, step)[0])
+        saved = sum(tensor.numel() for tensor in rig.live.state().values())
+        require(
+            capacity is None or saved <= capacity,
+            f"After {step} steps its state holds {saved:,} numbers, but `capacity` says {capacity}. "
+            "Drop old entries, or count every saved tensor and number in `capacity`.",
+        )
+        for name, value in vars(rig.live).items():
+            if (held := numbers_in(value)) > peaks.get(name, 0):
+                peaks[name], grown, grown_at = held, name, step
+        if step >= max(grown_at, _QUIET_STEPS) + _QUIET_STEPS:
+            return
+    if capacity is not None:
+        advice = "Drop old entries. If it only fills slowly, check an instance that is configured smaller."
+    elif isinstance(subject, Memory):
+        advice = "Give it a fixed size, or drop old entries and declare the limit in `capacity`."
+    else:
+        advice = "Give it a fixed size."
+    raise Fault(f"`self.{grown}` still grows in step {grown_at}, with batches of {size}. {advice}")
+
+
+def other_generators() -> dict[str, object]:
+    """The state of the global generators that the adapter does not own."""
+    return {"NumPy's generator": repr(np.random.get_state()), "Python's `random`": random.getstate()}
+
+
+def _departure(rig: Rig, batches: list[Tensor], expected: Trace) -> str | None:
+    try:
+        what = first_difference(expected, rig.play(batches))
+    except Exception as error:
+        return f"fails with {type(error).__name__}: {error}"
+    return what and f"goes on differently, first in {what}"
+
+
+def _unsaved(owner: Any, prefix: str = "self.") -> Iterator[str]:
+    """The path of each attribute that `state` passes over."""
+    is_module = isinstance(owner, nn.Module)
+    for name, value in [*vars(owner).items(), *(owner.named_children() if is_module else ())]:
+        if name == "options" or (is_module and name in _MODULES_OWN):
+            continue
+        if isinstance(value, Stateful | nn.Module) and not name.startswith("_"):
+            yield from _unsaved(value, f"{prefix}{name}.")
+        elif is_module or name.startswith("_") or not isinstance(value, Tensor | int | float):
+            yield prefix + name
+
+
+def _culprit(pair: Callable[[], tuple[Rig, Rig]], batches: list[Tensor], expected: Trace) -> str:
+    """Mend the faulty rig with unsaved attributes of the sound one, and see which ones it takes."""
+
+    def is_mended_by(paths: list[str]) -> bool:
+        sound, faulty = pair()
+        for learner in ("live", "fitted"):
+            donors, takers = (getattr(rig.engine, learner) for rig in (sound, faulty))
+            kind = "memories" if isinstance(sound.live, Memory) else "aligners"
+            for path in paths:
+                *parents, name = path.split(".")[1:]
+                donor, taker = getattr(donors, kind)[0], getattr(takers, kind)[0]
+                with suppress(AttributeError):
+                    for parent in parents:
+                        donor, taker = getattr(donor, parent), getattr(taker, parent)
+                    if hasattr(donor, name):
+                        setattr(taker, name, getattr(donor, name))
+                    else:
+                        delattr(taker, name)
+        return _departure(faulty, batches, expected) is None
+
+    paths = list(dict.fromkeys(path for rig in pair() for path in _unsaved(rig.live)))
+    if not paths:
+        return "Keep all state in attributes of the instance, and draw only from torch's global generator."
+    guilty = next(([path] for path in paths if is_mended_by([path])), None)
+    if guilty is None and not is_mended_by(paths):
+        return f"Look at {_listed(paths)}, and at class and global variables. {_STATE_RULE}"
+    guilty = guilty or [path for path in paths if not is_mended_by([each for each in paths if each != path])]
+    return f"The cause is {_listed(guilty or paths)}, which `restore` does not bring back. {_STATE_RULE}"
+
+
+def _listed(paths: list[str]) -> str:
+    return " and ".join(f"`{path}`" for path in paths)
