@@ -1,10 +1,14 @@
 """The entries of all installed plugins, and of plugin files that a config names."""
 
 import hashlib
+import logging
+import os
 import pkgutil
 import sys
+import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import entry_points
@@ -27,40 +31,68 @@ class Listed:
     origin: str
 
 
+class Observers:
+    """Tells each plugin on its own. An observer that raises is reported once, and the run goes on."""
+
+    def __init__(self) -> None:
+        self._callers: list[tuple[str, pluggy.HookCaller]] = []
+
+    def add(self, origin: str, caller: pluggy.HookCaller) -> None:
+        self._callers.append((origin, caller))
+
+    def ouda_step_finished(self, *, folder: Path, record: Mapping[str, Any]) -> None:
+        self._tell("ouda_step_finished", folder=folder, record=record)
+
+    def ouda_run_finished(self, *, folder: Path, result: Mapping[str, Any]) -> None:
+        self._tell("ouda_run_finished", folder=folder, result=result)
+
+    def _tell(self, hook: str, **arguments: Any) -> None:
+        for origin, caller in [each for each in self._callers if each[1].name == hook]:
+            try:
+                caller(**deepcopy(arguments))
+            except (Exception, SystemExit) as error:
+                self._callers.remove((origin, caller))
+                cause = _cause(error, origin)
+                message = (
+                    f"Warning: `{hook}` of {origin} failed, and is not called again in this run: {cause}"
+                )
+                logging.getLogger(PROJECT).warning(message)
+
+
 class Registry:
     """A plugin that fails is recorded in `broken` and leaves the others working."""
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
-        self._manager = pluggy.PluginManager(PROJECT)
-        self._manager.add_hookspecs(hooks)
         self._listed: dict[tuple[str, str], list[Listed]] = defaultdict(list)
-        self.hook = self._manager.hook
+        self.hook = Observers()
         self.broken: dict[str, str] = {}
-        for point in sorted(entry_points(group=PROJECT), key=lambda point: point.name):
+        # The built-ins come first, so that installing a plugin never changes who reads a bare path.
+        for point in sorted(entry_points(group=PROJECT), key=lambda each: (each.name != PROJECT, each.name)):
             self._add(point.dist.name if point.dist else point.name, point.load)
-        for file in dict.fromkeys(files):
+        for file in {os.path.realpath(each): each for each in files}.values():
             self._add(str(file), partial(_import_file, file))
             if str(file) in self.broken:
                 raise UserError(f"the plugin {file} cannot be loaded: {self.broken[str(file)]}")
 
     def _add(self, origin: str, load: Callable[[], object]) -> None:
-        plugin = None
+        # A manager for each plugin, so that a failing one leaves nothing behind for the others to trip on.
+        manager = pluggy.PluginManager(PROJECT)
+        manager.add_hookspecs(hooks)
         try:
-            plugin = load()
-            self._manager.register(plugin)
-            self._manager.check_pending()
-            if not self._manager.get_hookcallers(plugin):
+            manager.register(plugin := load())
+            manager.check_pending()
+            callers = manager.get_hookcallers(plugin)
+            if not callers:
                 raise ValueError("it has no function marked `@hookimpl`, such as `ouda_register`")
-            others = self._manager.get_plugins() - {plugin}
-            answers = self._manager.subset_hook_caller("ouda_register", others)()
-            entries = [_checked(entry) for answer in answers for entry in answer]
+            register = manager.hook.ouda_register
+            entries = _checked(register()) if register in callers else []
         except (Exception, SystemExit) as error:
-            self.broken[origin] = _cause(error)
-            if plugin is not None and self._manager.is_registered(plugin):
-                self._manager.unregister(plugin)
+            self.broken[origin] = _cause(error, origin)
             return
         for entry in entries:
             self._listed[entry.kind, entry.name].append(Listed(entry, origin))
+        for caller in callers:
+            self.hook.add(origin, caller)
 
     def listed(self, kind: str | None = None) -> list[Listed]:
         """Every entry, or those of one kind, without importing any."""
@@ -92,20 +124,33 @@ class Registry:
     def _why_missing(self, kind: str, name: str) -> str:
         other_kinds = [each for each, known in self._listed if known == name]
         hint = f"it is listed under {other_kinds[0]}" if other_kinds else suggest(name, self.names(kind))
+        if not other_kinds and not hint.endswith("?"):
+            hint += ". If it comes from a plugin, install its package or name its file"
         broken = [f"The plugin {origin} is broken: {cause}" for origin, cause in self.broken.items()]
         return "\n".join([f"there is no {kind} `{name}`: {hint}", *broken])
 
 
-def _checked(entry: object) -> Entry:
-    if not isinstance(entry, Entry):
-        raise TypeError(f"`ouda_register` must return a list of `Entry`, but it holds {entry!r}")
-    if entry.kind not in KINDS:
-        raise ValueError(f"`{entry.name}` has the unknown kind `{entry.kind}`: {suggest(entry.kind, KINDS)}")
-    return entry
+def _checked(answers: list[Any]) -> list[Entry]:
+    if not answers or not isinstance(answers[0], Iterable):
+        found = answers[0] if answers else None
+        raise TypeError(f"`ouda_register` must return a list of `Entry`, but it returns {found!r}")
+    entries = [entry for answer in answers for entry in answer]
+    for entry in entries:
+        if not isinstance(entry, Entry):
+            raise TypeError(f"`ouda_register` must return a list of `Entry`, but it holds {entry!r}")
+        if not all(isinstance(text, str) for text in (entry.kind, entry.name, entry.summary, entry.paper)):
+            raise TypeError(f"write `Entry(kind, name, target, summary)`, all text but the target: {entry!r}")
+        if entry.kind not in KINDS:
+            raise ValueError(
+                f"`{entry.name}` has the unknown kind `{entry.kind}`: {suggest(entry.kind, KINDS)}"
+            )
+    return entries
 
 
-def _cause(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+def _cause(error: BaseException, file: str = "") -> str:
+    """With the line, if the error passed through the plugin file."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
 
 def _import_file(file: Path) -> ModuleType:

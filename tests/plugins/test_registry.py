@@ -1,0 +1,179 @@
+"""Plugin files, broken and clashing plugins, and observers."""
+
+import json
+from importlib import invalidate_caches
+from pathlib import Path
+
+import pytest
+import torch
+
+from ouda_core import Adapter, UserError
+from ouda_core.registry.catalogue import Registry
+
+HEADER = "from ouda_core import Entry, Memory, hookimpl\n"
+MEMORY = (
+    HEADER
+    + '''
+class Sharpen(Memory):
+    class Options(Memory.Options):
+        factor: float = 2.0
+        """Multiplies the logits."""
+
+    def refine(self, model, target, answer):
+        return self.options.factor * answer.logits
+
+@hookimpl
+def ouda_register():
+    return [Entry("memory", "sharpen", Sharpen, "Louder logits")]
+'''
+)
+METHOD = "method={memories: [sharpen], source_free: true}"
+
+
+def registering(expression):
+    return f"{HEADER}@hookimpl\ndef ouda_register():\n    return {expression}\n"
+
+
+@pytest.fixture
+def package(workplace):
+    """Lay out a package of one module, as an installer would."""
+
+    def install(name, source):
+        (workplace / f"site/{name}.py").write_text(source)
+        (about := workplace / f"site/{name}-1.0.dist-info").mkdir()
+        (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (about / "entry_points.txt").write_text(f"[ouda]\n{name} = {name}\n")
+        invalidate_caches()
+
+    return install
+
+
+def row(output, word):
+    return next(line for line in output.splitlines() if word in line)
+
+
+def test_a_file_is_found_beside_its_config(ouda, vectors):
+    Path("study").mkdir()
+    Path("study/mine.py").write_text(MEMORY, encoding="utf-8-sig", newline="\r\n")
+    Path("study/run.yaml").write_text("plugins: [mine.py]")
+    assert ouda("run", "study/run.yaml", *vectors, METHOD, "--out", "first")[0] == 0
+    assert ouda("run", "first/config.yaml", "--out", "again")[0] == 0
+    assert Path("first/predictions.csv").read_text() == Path("again/predictions.csv").read_text()
+    assert "Multiplies the logits." in ouda("show", "sharpen", "--plugin", "study/mine.py")[1]
+
+
+def test_a_file_counts_once_however_it_is_named_and_an_edit_shows(workplace):
+    Path("mine.py").write_text(MEMORY)
+    assert Registry([Path("mine.py"), workplace / "mine.py"]).load("memory", "sharpen")().options.factor == 2
+    Path("mine.py").write_text(MEMORY.replace("2.0", "3.0"))
+    assert Registry([Path("mine.py")]).load("memory", "sharpen")().options.factor == 3
+
+
+BROKEN = [
+    ("import absent_library", "No module named 'absent_library'"),
+    ("def", "SyntaxError"),
+    ("raise SystemExit('no licence')", "no licence"),
+    (HEADER + "def ouda_register(): ...", "`@hookimpl`"),
+    (HEADER + "@hookimpl\ndef ouda_registr(): ...", "ouda_registr"),
+    (HEADER + "@hookimpl\ndef ouda_step_finished(step): ...", "step"),
+    (registering("1 / 0"), "ZeroDivisionError"),
+    (registering("None"), "returns None"),
+    (registering("Entry('memory', 'sharpen', Memory)"), "list of `Entry`"),
+    (registering("[Entry('memory', 'sharpen', Memory), Memory]"), "list of `Entry`"),
+    (registering("[Entry('memory', Memory, 'sharpen')]"), "Entry(kind, name"),
+    (registering("[Entry('memories', 'sharpen', Memory)]"), "did you mean `memory`?"),
+    (registering("[Entry('memory', 'sharpen', 'absent_module:Sharpen')]"), "absent_module"),
+]
+
+
+@pytest.mark.parametrize(("source", "cause"), BROKEN, ids=[cause for _, cause in BROKEN])
+def test_a_broken_package_gives_its_cause_and_spares_the_others(ouda, package, vectors, source, cause):
+    package("acme", source)
+    package("zenith", registering("[Entry('memory', 'quiet', Memory, 'Does nothing')]"))
+    status, output = ouda("list", "memory")
+    assert status == 0
+    assert "broken" in row(output, "acme")
+    assert row(output, "quiet").split() == ["memory", "quiet", "zenith", "Does", "nothing"]
+    assert ouda("check", *vectors, "method={memories: [quiet, gmm]}")[0] == 0
+    status, output = ouda("check", *vectors, METHOD)
+    assert status == 2
+    assert "acme" in output
+    assert cause in output
+
+
+def test_a_broken_or_missing_file_stops_the_command(ouda, vectors):
+    Path("mine.py").write_text("\n\nundefined")
+    status, output = ouda("run", *vectors, "plugins=[mine.py]")
+    assert status == 2
+    assert "mine.py cannot be loaded: NameError: name 'undefined' is not defined (line 3)" in output
+    status, output = ouda("run", *vectors, "plugins=[absent.py]")
+    assert (status, "absent.py" in output, Path("runs").exists()) == (2, True, False)
+
+
+def test_two_plugins_with_one_name_are_both_named(ouda, package, vectors):
+    package("acme", MEMORY)
+    Path("mine.py").write_text(MEMORY)
+    status, output = ouda("check", *vectors, METHOD, "plugins=[mine.py]")
+    assert status == 2
+    assert f"both acme and {Path('mine.py').resolve()}" in output
+    assert ouda("check", *vectors, "method=mcc-sfd", "plugins=[mine.py]")[0] == 0
+
+
+def test_a_plugin_cannot_take_over_a_built_in_name_or_a_bare_path(ouda, package, vectors):
+    greedy = "from ouda_core import Dataset\nclass Greedy(Dataset):\n    recognises = lambda path: True\n"
+    package("acme", greedy + registering("[Entry('memory', 'gmm', Memory), Entry('dataset', 'all', Greedy)]"))
+    assert "name: arrays" in ouda("check", *vectors, "method=mcc-sfd")[1]
+    assert "both ouda and acme" in ouda("check", *vectors, "method=sdaup")[1]
+
+
+def test_a_saved_model_names_the_plugin_that_it_lacks(vectors):
+    Path("mine.py").write_text(MEMORY)
+    adapter = Adapter.fit(None, *vectors, METHOD, "plugins=[mine.py]")
+    adapter.save("model.ouda")
+    with pytest.raises(UserError, match=r"(?s)model\.ouda.*`sharpen`.*plugin"):
+        Adapter.load("model.ouda")
+    batch = torch.eye(6)
+    assert torch.equal(Adapter.load("model.ouda", plugins=["mine.py"]).predict(batch), adapter.predict(batch))
+
+
+RECORDER = (
+    HEADER
+    + """import json
+@hookimpl
+def ouda_step_finished(folder, record):
+    with open(folder / "seen.jsonl", "a") as file:
+        print(json.dumps(record), file=file)
+@hookimpl
+def ouda_run_finished(folder, result):
+    (folder / "seen.json").write_text(json.dumps(result))
+"""
+)
+VANDAL = (
+    HEADER
+    + """@hookimpl
+def ouda_step_finished(record):
+    record.clear()
+    raise OSError("the dashboard is down")
+@hookimpl
+def ouda_run_finished(result):
+    result.clear()
+    raise SystemExit("still down")
+"""
+)
+
+
+def test_observers_see_everything_and_a_failing_one_costs_nothing(ouda, package, vectors, caplog):
+    Path("vandal.py").write_text(VANDAL)
+    package("recorder", RECORDER)
+    Path("late.py").write_text(RECORDER.replace("seen", "late"))
+    status, output = ouda("run", *vectors, "method=mcc-sfd", "plugins=[vandal.py, late.py]", "--out", "run")
+    assert (status, "source_only" in output) == (0, True)
+    steps, result = Path("run/steps.jsonl").read_text(), json.loads(Path("run/result.json").read_text())
+    assert len(steps.splitlines()) == 3
+    for name in ("seen", "late"):
+        assert Path(f"run/{name}.jsonl").read_text() == steps
+        assert json.loads(Path(f"run/{name}.json").read_text()) == result
+    on_step, on_run = [each.message for each in caplog.records if each.name == "ouda"]
+    assert "vandal.py" in on_step
+    assert "the dashboard is down (line 5)" in on_step
+    assert "still down" in on_run
