@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ PluginFiles = Annotated[
 
 
 def config_and_overrides(words: list[str] | None) -> tuple[str | None, list[str]]:
-    if words and ("=" not in words[0] or Path(words[0]).is_file()):
+    # Unlike pathlib's, this does not raise for an override that is too long to be a file's name.
+    if words and ("=" not in words[0] or os.path.isfile(words[0])):  # noqa: PTH113
         return words[0], words[1:]
     return None, words or []

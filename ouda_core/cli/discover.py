@@ -79,9 +79,13 @@ def _show_target(target: Any) -> None:
         say(to_yaml(target))
     else:
         say(inspect.cleandoc(target.__doc__ or "") + "\n")
-        if inspect.isclass(target):
-            options = target.Options.model_json_schema()["properties"]
-            rows = [(name, _default(each), _meaning(each)) for name, each in options.items()]
+        if hasattr(target, "Options"):
+            options = target.Options.model_json_schema()
+            required = options.get("required", ())
+            rows = [
+                (name, "(required)" if name in required else _default(each), _meaning(each))
+                for name, each in options["properties"].items()
+            ]
             print_table(("option", "default", "meaning"), rows)
 
 

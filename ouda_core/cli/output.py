@@ -9,7 +9,10 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found.group())[1:-1], text)
+    """Control codes, and characters that the output's encoding lacks, are shown as escapes."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = _CONTROL.sub(lambda found: ascii(found.group())[1:-1], text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str) -> None:

@@ -78,10 +78,12 @@ def check(words: ConfigWords = None) -> None:
     from ouda_core.engine.isolation import choose_device
 
     document = open_config(*config_and_overrides(words))
-    whole = plan_run(document) if "target" in document.data else None
+    whole = plan_run(document) if document.data.get("target") is not None else None
     plan = whole or plan_source(document)
     choose_device(plan.config.device)
-    build_network(plan.blueprint, load_weights=False)
+    # A weight file is tried, but nothing is downloaded.
+    names_a_file = any(isinstance(value, Path) for _, value in plan.blueprint.backbone.component.options)
+    build_network(plan.blueprint, load_weights=names_a_file)
     if whole is None:
         say("# Valid for `ouda fit`. `ouda run` also needs a `target`.")
         return

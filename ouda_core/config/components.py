@@ -71,6 +71,7 @@ class Resolver:
     def dataset(self, value: Any, key: Key) -> Chosen[Dataset]:
         """Also reads `name/part`, and a bare path as what it is."""
         options = self.mapping(value, key)
+        self._require_text(value if isinstance(value, Mapping) else {"name": value}, key)
         if "name" not in options and "path" in options:
             options |= self._recognised(self.document.path((*key, "path"), str(options["path"])), key)
         elif "name" in options and not ("path" in options or "part" in options):
@@ -83,6 +84,14 @@ class Resolver:
             else:
                 options |= self._recognised(path, key, name)
         return self.component(Dataset, options, key)  # type: ignore[type-abstract]
+
+    def _require_text(self, options: Mapping[str, Any], key: Key) -> None:
+        """An unset shell variable must not come to mean the working folder, nor `1.10` the folder `1.1`."""
+        for written in (options.get("name"), options.get("path")):
+            if written == "":
+                raise self.document.error(key, "is empty: give a path or the name of a data set")
+            if isinstance(written, float):
+                raise self.document.error(key, f"reads as the number {written}: start the path with `./`")
 
     def _recognised(self, path: Path, key: Key, first_word: str = "") -> dict[str, Any]:
         names = self.registry.names("dataset")

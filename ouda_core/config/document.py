@@ -41,7 +41,9 @@ class Document:
     def path(self, key: Key, path: str | Path) -> Path:
         """The absolute form of a path that was given at `key`."""
         try:
-            return (self.origin(key).folder / Path(path).expanduser()).resolve()
+            full = self.origin(key).folder / Path(path).expanduser()
+            # A link to a file keeps its name: the suffix says what it holds, and its target may have none.
+            return full.parent.resolve() / full.name if full.is_file() else full.resolve()
         except (RuntimeError, OSError, ValueError) as error:
             raise self.error(key, f"`{path}` is not a usable path: {error}") from error
 

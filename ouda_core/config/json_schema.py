@@ -1,6 +1,5 @@
 """A JSON Schema of configs, for editors, built from whatever is registered."""
 
-import inspect
 from typing import Any
 
 from ouda_core.config.settings import Config, MethodSettings, OptimizerSettings
@@ -14,7 +13,9 @@ def config_schema(registry: Registry) -> Schema:
     definitions: Schema = {}
     for kind in ("aligner", "memory", "backbone", "stream", "dataset", "discrepancy"):
         definitions[kind] = _kind(registry, kind, definitions)
-    definitions["dataset"]["anyOf"] += [{"type": "string"}, {"type": "object", "not": {"required": ["name"]}}]
+    # A path or `name/part`, bare or with the options of whichever dataset reads it.
+    unnamed = _any_options(definitions["dataset"]["anyOf"], {"not": {"enum": registry.names("dataset")}})
+    definitions["dataset"]["anyOf"] += [{"type": ["string", "integer"]}, unnamed]
 
     method = MethodSettings.model_json_schema()
     del method["$defs"]
@@ -22,8 +23,8 @@ def config_schema(registry: Registry) -> Schema:
     optimizer = OptimizerSettings.model_json_schema()
     method["properties"] |= {
         "name": names,
-        "aligners": {"anyOf": [_list_of("aligner"), {"type": "object"}]},
-        "memories": {"anyOf": [_list_of("memory"), {"type": "object"}]},
+        "aligners": _items_or_changes(registry, "aligner", definitions),
+        "memories": _items_or_changes(registry, "memory", definitions),
         "optimizer": {"anyOf": [optimizer["properties"]["name"], optimizer]},
     }
 
@@ -49,19 +50,36 @@ def _list_of(kind: str) -> Schema:
     return {"type": "array", "items": _one(kind)}
 
 
+def _any_options(choices: list[Schema], name: Schema) -> Schema:
+    """Where the component is chosen later, a key must at least be an option of some component."""
+    keys = sorted({key for choice in choices for key in choice.get("properties", ())})
+    return {"type": "object", "properties": {"name": name}, "propertyNames": {"enum": keys}}
+
+
+def _items_or_changes(registry: Registry, kind: str, definitions: Schema) -> Schema:
+    names = {"enum": registry.names(kind)}
+    changes = {
+        "type": "object",
+        "propertyNames": {"anyOf": [names, {"pattern": r"^\d+$"}]},
+        "additionalProperties": {"anyOf": [names, _any_options(definitions[kind]["anyOf"], names)]},
+    }
+    return {"anyOf": [_list_of(kind), _one(kind), changes]}
+
+
 def _kind(registry: Registry, kind: str, definitions: Schema) -> Schema:
     choices: list[Schema] = [{"enum": registry.names(kind)}]
+    choosers = []
     for name in registry.names(kind):
         try:
             target = registry.load(kind, name)
         except UserError:
             continue
-        if inspect.isclass(target):
-            options = target.Options.model_json_schema()
-            definitions |= options.pop("$defs", {})
-            options["required"] = ["name", *options.get("required", [])]
-        else:
-            options = {"type": "object", "properties": {}}
+        if not hasattr(target, "Options"):
+            choosers.append(name)
+            continue
+        options = target.Options.model_json_schema()
+        definitions |= options.pop("$defs", {})
+        options["required"] = ["name", *options.get("required", [])]
         options["properties"]["name"] = {"const": name}
         choices.append(options | {"title": name, "description": registry.find(kind, name).entry.summary})
-    return {"anyOf": choices}
+    return {"anyOf": [*choices, _any_options(choices, {"enum": choosers})] if choosers else choices}

@@ -1,13 +1,16 @@
 """YAML files, recipes and `key=value` overrides become a `Document`."""
 
 import io
+import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from ouda_core.config.document import Document, Key, Origin
 from ouda_core.interfaces.errors import UserError, suggest
@@ -20,6 +23,17 @@ MAX_DEPTH = 20
 ConfigLike = str | Path | Mapping[str, Any] | None
 
 
+class _Constructor(SafeConstructor):
+    """`2024-01-05`, `2024_01` and `007` stay text, as they name folders. Options still read the numbers."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node, ScalarNode):
+            kind = str(node.tag).rpartition(":")[2]
+            if kind == "timestamp" or (kind in ("int", "float") and re.search(r"^0[\dxob]|_", node.value)):
+                return node.value
+        return super().construct_object(node, deep)
+
+
 def open_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Document:
     """Read a file, a recipe's name or a mapping, and apply the overrides."""
     if config is None or isinstance(config, Mapping):
@@ -30,8 +44,9 @@ def open_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Document:
 
 
 def _file_or_recipe(text: str) -> Path:
-    if (file := Path(text).expanduser()).is_file():
-        return file
+    # Unlike pathlib's, these do not raise for an unknown `~user` or a very long name.
+    if os.path.isfile(file := os.path.expanduser(text)):  # noqa: PTH111, PTH113
+        return Path(file)
     registry = Registry()
     if text not in registry.names("recipe"):
         raise UserError(f"`{text}` is neither a file nor a recipe: {suggest(text, registry.names('recipe'))}")
@@ -76,12 +91,20 @@ def to_yaml(data: Mapping[str, Any]) -> str:
 
 
 def _parse(content: bytes, label: str) -> tuple[Any, dict[Key, int]]:
+    # Text pasted from a web page. To YAML these are letters, so its own message would point elsewhere.
+    if found := re.search(rb"(?m)^ *(-|[\w-]+:)?\xc2\xa0", content):
+        number = content.count(b"\n", 0, found.end()) + 1
+        raise UserError(f"{label}:{number}: not valid YAML: a no-break space: use plain spaces")
     try:
         lines = _lines(YAML(typ="safe", pure=True).compose(io.BytesIO(content)), label)
-        return _plain(YAML(typ="safe", pure=True).load(io.BytesIO(content))), lines
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
+        return _plain(yaml.load(io.BytesIO(content))), lines
     except MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "a tab: indent with spaces" if "'\\t'" in str(error.problem) else error.problem
+        problem = " ".join(filter(None, [error.context, error.problem]))
+        if "'\\t'" in problem:
+            problem = "a tab: use spaces"
         raise UserError(f"{label}{line}: not valid YAML: {problem}") from error
     except RecursionError as error:
         raise UserError(f"{label}: values are nested more than {MAX_DEPTH} deep") from error
@@ -114,7 +137,7 @@ def _lines(root: Node | None, label: str) -> dict[Key, int]:
 
 
 def _plain(value: Any) -> Any:
-    """Unshare aliases, and turn dates back into the text that a folder's name would be."""
+    """Unshare aliases, and keep to the types of JSON."""
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list):

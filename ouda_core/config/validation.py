@@ -18,6 +18,7 @@ def validated(model: type[ModelT], values: Mapping[str, Any], document: Document
         result = model.model_validate(values)
     except ValidationError as error:
         raise _explain(error, model, document, key) from error
+    _refuse_switched_numbers(result, values, document, key)
     paths: dict[str, Any] = {}
     for name, value in result:
         if isinstance(value, Path):
@@ -25,6 +26,16 @@ def validated(model: type[ModelT], values: Mapping[str, Any], document: Document
         elif isinstance(value, list) and value and all(isinstance(item, Path) for item in value):
             paths[name] = [document.path((*key, name, index), item) for index, item in enumerate(value)]
     return result.model_copy(update=paths)
+
+
+def _refuse_switched_numbers(result: BaseModel, values: Any, document: Document, key: Key) -> None:
+    """pydantic would read `bottleneck: true` as a width of 1."""
+    for name, value in result:
+        written = values.get(name)
+        if isinstance(value, BaseModel) and isinstance(written, Mapping):
+            _refuse_switched_numbers(value, written, document, (*key, name))
+        elif isinstance(written, bool) and not isinstance(value, bool):
+            raise document.error((*key, name), f"should be a number, but is {str(written).lower()}")
 
 
 def _explain(error: ValidationError, model: type[BaseModel], document: Document, key: Key) -> UserError:
@@ -43,7 +54,7 @@ def _explain(error: ValidationError, model: type[BaseModel], document: Document,
             model = getattr(model.model_fields.get(str(part)), "annotation", model)
         message = f"unknown key: {suggest(str(place[-1]), getattr(model, 'model_fields', ()))}"
     elif problem["type"] == "missing":
-        message = "this key is required"
+        message = "this key is required" if isinstance(place[-1], str) else "the list is too short"
     elif problem["type"] == "value_error":
         message = problem["msg"].removeprefix("Value error, ")
     else:

@@ -26,24 +26,35 @@ class Timm(Backbone):
         model = self._create(download=load_weights and options.pretrained and options.weights is None)
         config = model.pretrained_cfg
         if load_weights and options.weights:
-            heads = [config["classifier"]] if isinstance(config["classifier"], str) else config["classifier"]
+            classifier = config.get("classifier") or ()
+            heads = [classifier] if isinstance(classifier, str) else classifier
             load_weight_file(model, options.weights, ignore=tuple(f"{head}." for head in heads))
         size = options.size or config["input_size"][1]
         preprocessing = Preprocessing(size=(size, size), mean=config["mean"], deviation=config["std"])
-        parts = cut_resnet(model) if type(model) is timm.models.ResNet else (model, nn.Identity())
-        return assemble(*parts, preprocessing, classes, options)
+        is_resnet = type(model) is timm.models.ResNet
+        body, last_stage = cut_resnet(model) if is_resnet else (model, nn.Identity())
+        return assemble(body, last_stage, preprocessing, classes, options)
 
     def _create(self, *, download: bool) -> timm.models.ResNet:
         name = self.options.model
-        if not timm.is_model(name):
-            nearest = get_close_matches(name, timm.list_pretrained(), n=1)
+        known = [*timm.list_models(), *timm.list_models(include_tags=True)]
+        if not timm.is_model(name) or ("." in name and name not in known):
+            nearest = get_close_matches(name, known, n=1)
             hint = f": did you mean `{nearest[0]}`?" if nearest else ""
             raise UserError(f"backbone.model: timm has no model `{name}`{hint}")
+        # A transformer's position embedding is made for one size.
+        is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+        sized = {"img_size": self.options.size} if is_fixed and self.options.size else {}
         try:
             # The bottleneck and head must start the same, whether or not weights are downloaded.
             with torch.random.fork_rng([]):
-                return timm.create_model(name, pretrained=download, num_classes=0)
+                return timm.create_model(name, pretrained=download, num_classes=0, **sized)
+        except (TypeError, AssertionError) as error:
+            if not sized:
+                raise
+            raise UserError(f"backbone.size: `{name}` cannot take this size: leave `size` out") from error
         except (RuntimeError, OSError) as error:
             raise UserError(
-                f"backbone.model: cannot get `{name}`: {error}\nWith no network, give a file as `backbone.weights`."
+                f"backbone.model: cannot get `{name}`: {error}\n"
+                "With no network, give a file as `backbone.weights`."
             ) from error
