@@ -86,7 +86,7 @@ class Evaluator:
         is_seen = self._first_seen[self._streamed] <= number
         seen = self._streamed[is_seen]
         if self.data is self._target:
-            predictions = predictions[is_seen]
+            predictions = predictions[torch.as_tensor(is_seen)]
         else:
             predictions = predict_all(self._engine, self._target.outputs, seen).argmax(1)
         right = predictions.numpy() == self._target.labels[seen]

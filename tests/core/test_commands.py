@@ -123,6 +123,10 @@ def test_the_schema_is_a_json_schema(ouda, validator):
     Draft202012Validator.check_schema(validator.schema)
 
 
+def test_the_schema_accepts_every_recipe(validator, each_recipe):
+    validator.validate(open_config(each_recipe).data)
+
+
 def test_the_schema_accepts_every_resolved_method(validator, images, each_method):
     validator.validate(plan_run(open_config(images, [f"method={each_method}", "monitor=[swd]"])).as_config())
 

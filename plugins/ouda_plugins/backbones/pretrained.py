@@ -44,7 +44,7 @@ def assemble(
     options: PretrainedOptions,
 ) -> Network:
     layers = nn.Sequential(body, last_stage).eval()
-    layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layers.to(memory_format=torch.channels_last)
     try:
         width = layers(torch.zeros(1, 3, *preprocessing.size)).shape[1]
     except (RuntimeError, AssertionError) as error:
