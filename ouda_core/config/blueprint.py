@@ -21,6 +21,12 @@ class Blueprint:
     seed: int
 
 
+def choose_backbone(resolver: Resolver, value: Any, facts: Facts | None) -> Chosen[Backbone]:
+    if isinstance(value, Chosen):
+        return value
+    return resolver.component(Backbone, value, ("backbone",), facts)  # type: ignore[type-abstract]
+
+
 def draw_up(
     resolver: Resolver,
     inputs: InputSpec,
@@ -32,8 +38,7 @@ def draw_up(
     has_source: bool = True,
 ) -> Blueprint:
     """Choose and check the backbone and the method that a config gives for these inputs."""
-    facts = Facts(inputs=inputs, has_source=has_source)
-    chosen = resolver.component(Backbone, backbone, ("backbone",), facts)  # type: ignore[type-abstract]
+    chosen = choose_backbone(resolver, backbone, Facts(inputs=inputs, has_source=has_source))
     facts = Facts(inputs=inputs, trained=chosen.component.options.train, has_source=has_source)
     composed = resolve_method(resolver, method, facts)
     check_method(resolver, composed, facts)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ouda_core.config.blueprint import Blueprint, draw_up
+from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
 from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.document import Document, Key
+from ouda_core.config.own_model import blueprint_without_source, in_head_order
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.inputs.matching import checked, conform, describe
@@ -28,12 +29,13 @@ class Data:
 class SourcePlan:
     config: Config
     resolver: Resolver
-    source: Data
+    source: Data | None
     blueprint: Blueprint
 
 
 @dataclass(frozen=True)
 class RunPlan(SourcePlan):
+    source: Data
     targets: list[Data]
     test: Data | None
     stream: Chosen[Stream]
@@ -65,6 +67,8 @@ class RunPlan(SourcePlan):
 def plan_source(document: Document) -> SourcePlan:
     config = validated(Config, document.data, document, ())
     resolver = Resolver(document, Registry(config.plugins))
+    if config.source is None:
+        return SourcePlan(config, resolver, None, blueprint_without_source(resolver, config))
     dataset = resolver.dataset(config.source, ("source",))
     samples = checked(dataset.component.read(), "source")
     if samples.labels is None:
@@ -72,11 +76,14 @@ def plan_source(document: Document) -> SourcePlan:
         raise document.error(("source",), message)
     if len(samples.classes) < 2:
         raise document.error(("source",), "has only one class, and a classifier needs two")
+    inputs = describe(samples)
+    backbone = choose_backbone(resolver, config.backbone, Facts(inputs=inputs))
+    samples = in_head_order(samples, inputs, backbone.component)
     blueprint = draw_up(
         resolver,
-        describe(samples),
+        inputs,
         samples.classes,
-        backbone=config.backbone,
+        backbone=backbone,
         method=config.method,
         seed=config.seed,
     )
@@ -86,6 +93,8 @@ def plan_source(document: Document) -> SourcePlan:
 def plan_run(document: Document) -> RunPlan:
     plan = plan_source(document)
     config, resolver = plan.config, plan.resolver
+    if plan.source is None:
+        raise document.error(("source",), "this key is required; without it, use `ouda fit` and `ouda adapt`")
     if config.target in (None, []):
         raise document.error(("target",), "this key is required")
     if isinstance(config.target, list):

@@ -21,6 +21,8 @@ class OptimizerSettings(StrictModel):
     momentum: float = Field(default=0.9, ge=0, lt=1)
     """For Adam, the first beta."""
     weight_decay: NonNegativeFloat = 1e-3
+    full_batch: PositiveInt = 1
+    """A target batch smaller than this lowers the rate in proportion, so each sample counts the same."""
 
 
 class MethodSettings(StrictModel):
@@ -55,8 +57,8 @@ class Runtime(StrictModel):
 
 
 class Config(Runtime):
-    source: Any
-    """The labelled data set."""
+    source: Any = None
+    """The labelled data set. Only `ouda fit` with a model that is trained already does without."""
     target: Any = None
     """The data set to adapt to, or a list of them."""
     test: Any = None

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +21,53 @@ from ouda_core.inputs.prepare import DIGEST_BYTES
 # Raise it when the same inputs and weights would give other cached values.
 _VERSION = 1
 _CHUNK = 16
+_KEY = "[0-9a-f]" * 32
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("OUDA_CACHE") or platformdirs.user_cache_dir("ouda")).expanduser()
 
 
+@dataclass(frozen=True)
+class CacheEntry:
+    kind: str
+    key: str
+    files: list[Path]
+    lock: Path
+    size: int
+    """In bytes."""
+    written: float
+
+    def remove(self) -> None:
+        """Waits for a process that is filling the entry. One that only reads it keeps its memory map."""
+        with FileLock(self.lock):
+            for file in self.files:
+                file.unlink(missing_ok=True)
+
+
+def cache_entries() -> list[CacheEntry]:
+    """Only what ouda wrote, since the folder may be shared with other things."""
+    found = [
+        ("features", folder.name, [folder / "index", folder / "rows"], folder / "lock")
+        for folder in sorted((cache_folder() / "features").glob(_KEY))
+    ]
+    models = cache_folder() / "models"
+    for key in sorted({file.name.lstrip(".")[:32] for file in models.glob(f"*{_KEY}.safetensors*")}):
+        found.append(("source model", key, list(models.glob(f"*{key}.safetensors*")), models / f"{key}.lock"))
+    entries = []
+    for kind, key, files, lock in found:
+        with suppress(FileNotFoundError):  # Cleared, or being renamed by another process.
+            if stats := [file.stat() for file in files if file.exists()]:
+                size, written = sum(each.st_size for each in stats), max(each.st_mtime for each in stats)
+                entries.append(CacheEntry(kind, key, files, lock, size, written))
+    return entries
+
+
 def fingerprint(description: Any, tensors: Mapping[str, Tensor] | None = None) -> str:
     digest = hashlib.sha256(json.dumps([_VERSION, description], sort_keys=True).encode())
     for key, tensor in (tensors or {}).items():
         digest.update(key.encode())
-        digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
     return digest.hexdigest()[:32]
 
 

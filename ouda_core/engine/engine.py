@@ -21,6 +21,8 @@ from ouda_core.interfaces.batches import Embedded, Moment, Reference
 from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.method import Notice
 
+GIVE_SOURCE = "give the source (`--source`, or `source` in a config or in Python), or choose another method"
+
 
 def check_network(network: Network, blueprint: Blueprint) -> None:
     """Refuse a method that asks for something that this network does not have."""
@@ -49,15 +51,23 @@ class Engine:
             self.fitted = Learner(deepcopy(model), blueprint.method)
             self.live = Learner(model, blueprint.method)
 
-    def consolidate(self, source: Source | None) -> None:
-        """Finish fitting: each memory takes what it needs, and the result is what `reset` returns to."""
+    def consolidate(
+        self, source: Source | None, kept: Mapping[int, Mapping[str, Tensor]] | None = None
+    ) -> None:
+        """Finish fitting: each memory takes what it needs, and the result is what `reset` returns to.
+
+        Without a source, `kept` has the state that memories, by position, took from it earlier.
+        """
         method = self.blueprint.method
         with self.random.active():
-            for chosen, memory in zip(method.memories, self.live.memories, strict=True):
+            for index, memory in enumerate(self.live.memories):
                 if source is not None:
                     memory.consolidate(self.live.model, EmbeddedSource(source, self.live.model))
+                elif kept and index in kept:
+                    memory.restore({key: value.to(self.device) for key, value in kept[index].items()})
                 elif memory.has("consolidate") and memory.needs_consolidation:
-                    raise UserError(f"`{chosen.name}` must see the labelled source once: give `source`")
+                    name = method.memories[index].name
+                    raise UserError(f"`{name}` must see the labelled source once: {GIVE_SOURCE}")
         self.source = source if method.uses_source else None
         self.source_fingerprint = source.fingerprint if source else None
         with self.random.active(advance=False):
@@ -67,10 +77,15 @@ class Engine:
     def _stream_random(self) -> RandomState:
         return RandomState(self.blueprint.seed + 2**32, self.device)
 
+    def require_source(self) -> None:
+        if self.blueprint.method.uses_source and self.source is None:
+            raise UserError(
+                f"`{self.blueprint.method.label}` draws source batches as it adapts: {GIVE_SOURCE}"
+            )
+
     def step(self, outputs: Tensor, inputs: Tensor | None = None) -> loop.Outcome:
         """Adapt to a batch and answer it. `inputs` are needed only where an aligner asks for views."""
-        if self.blueprint.method.uses_source and self.source is None:
-            raise UserError(f"`{self.blueprint.method.label}` draws source batches: give `source`")
+        self.require_source()
 
         def view() -> Tensor:
             assert inputs is not None
@@ -83,6 +98,8 @@ class Engine:
         try:
             with self.random.active():
                 outcome = self._obey(loop.step(self.live, batch, self.source), outputs)
+                if self._backup.spoilt(self.live.state()):
+                    raise loop.NotFiniteError("the adapted state was not finite")
         except BaseException as error:
             with self.random.active(advance=False):
                 self.live.restore(self._backup.state)
@@ -136,7 +153,8 @@ class Engine:
 
     def state(self) -> dict[str, Tensor]:
         """All that changes on the stream. The tensors are the live ones."""
-        return self.live.state() | self.random.state() | {"steps": torch.tensor(self.steps)}
+        with plain_mode(self.device):
+            return self.live.state() | self.random.state() | {"steps": torch.tensor(self.steps)}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         with self.random.active(advance=False):

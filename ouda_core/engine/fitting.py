@@ -3,6 +3,7 @@
 import torch
 
 from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.plan import SourcePlan
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.cut import check_cut
 from ouda_core.engine.engine import Engine, check_network
@@ -39,6 +40,17 @@ def fit(blueprint: Blueprint, samples: Samples, runtime: Runtime) -> tuple[Engin
     source = embed_source(engine, samples, key, cache=runtime.cache)
     engine.consolidate(source)
     return engine, source
+
+
+def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:
+    """Like `fit`, but a backbone that is trained already may come with no source."""
+    if plan.source:
+        return fit(plan.blueprint, plan.source.samples, plan.config)
+    network = build_network(plan.blueprint, load_weights=True)
+    engine = Engine(plan.blueprint, network, choose_device(plan.config.device))
+    engine.consolidate(None)
+    engine.require_source()
+    return engine, None
 
 
 def embed_source(engine: Engine, samples: Samples, key: str, *, cache: bool) -> Source:

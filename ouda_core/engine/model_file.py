@@ -5,41 +5,60 @@ Tensors are named `network.*` (the fitted weights), `fitted.*` (the components a
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
-from ouda_core.config.blueprint import Blueprint, draw_up
-from ouda_core.config.components import Resolver
-from ouda_core.config.document import Document
+from ouda_core.config.blueprint import Blueprint
 from ouda_core.engine.cut import as_module
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.files import write_tensors
 from ouda_core.engine.fitting import build_network
+from ouda_core.engine.isolation import plain_mode
+from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.state import under, within
-from ouda_core.registry.catalogue import Registry
 
 FORMAT = 1
 _METADATA_KEY = "ouda"
 
 
+class Description(BaseModel):
+    """The JSON of a model file. docs/deploy.md explains each key."""
+
+    format: int
+    ouda: str
+    inputs: InputSpec
+    preprocessing: Preprocessing | None
+    classes: tuple[str, ...]
+    backbone: dict[str, Any]
+    head: str | None
+    method: dict[str, Any]
+    method_names: tuple[str, ...]
+    seed: int
+    source: str | None
+    unchanged: list[str]
+    extra: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
-    description: dict[str, Any]
+    description: Description
     tensors: dict[str, Tensor]
 
     @property
     def extra(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return self.description["extra"], within("extra", self.tensors)
+        return self.description.extra, within("extra", self.tensors)
 
 
 def save_model(
@@ -53,26 +72,28 @@ def save_model(
     unchanged = [key for key, value in live.items() if key in fitted and _same(value, fitted[key])]
     network = engine.trunk.layers.state_dict() | within("model.encoder", fitted)
     network |= under("head", within("model.head", fitted))
-    description = {
-        "format": FORMAT,
-        "ouda": version("ouda"),
-        "inputs": blueprint.inputs.model_dump(mode="json"),
-        "classes": blueprint.classes,
-        "backbone": blueprint.backbone.as_config(),
-        "method": blueprint.method.as_config(),
-        "method_names": blueprint.method.names,
-        "seed": blueprint.seed,
-        "source": engine.source_fingerprint,
-        "unchanged": unchanged,
-        "extra": dict(extra or {}),
-    }
+    description = Description(
+        format=FORMAT,
+        ouda=version("ouda"),
+        inputs=blueprint.inputs,
+        preprocessing=engine.network.preprocessing,
+        classes=blueprint.classes,
+        backbone=blueprint.backbone.as_config(),
+        head=engine.network.body.head_name if isinstance(engine.network, OwnNetwork) else None,
+        method=blueprint.method.as_config(),
+        method_names=blueprint.method.names,
+        seed=blueprint.seed,
+        source=engine.source_fingerprint,
+        unchanged=unchanged,
+        extra=dict(extra or {}),
+    )
     tensors = (
         under("network", network)
         | under("fitted", {key: value for key, value in fitted.items() if not key.startswith("model.")})
         | under("live", {key: live[key] for key in live.keys() - set(unchanged)})
         | under("extra", extra_tensors or {})
     )
-    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(description)})
+    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(description.model_dump())})
 
 
 def _same(first: Tensor, second: Tensor) -> bool:
@@ -83,41 +104,56 @@ def read_model(file: Path) -> ModelFile:
     if not file.is_file():
         raise UserError(f"{file}: there is no such model file")
     try:
-        with safe_open(file, "pt") as opened:
-            description = json.loads((opened.metadata() or {})[_METADATA_KEY])
-            if description["format"] > FORMAT:
+        with safe_open(file, "pt") as opened, torch.inference_mode(False):
+            written = json.loads((opened.metadata() or {})[_METADATA_KEY])
+            if written["format"] > FORMAT:
                 raise UserError(
-                    f"{file} has format {description['format']}, and this ouda reads up to {FORMAT}: upgrade it"
+                    f"{file} has format {written['format']}, and this ouda reads up to {FORMAT}: upgrade it"
                 )
-            names = opened.keys()
+            description, names = Description(**written), opened.keys()
             return ModelFile(file, description, {name: opened.get_tensor(name).clone() for name in names})
     except (SafetensorError, OSError) as error:
         raise UserError(f"{file} is truncated, or is not a model file: {error}") from error
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
+    except (KeyError, TypeError, json.JSONDecodeError, ValidationError) as error:
         raise UserError(f"{file} holds tensors, but is not a model that ouda saved") from error
 
 
-def saved_blueprint(saved: ModelFile, plugins: Sequence[Path] = ()) -> Blueprint:
+def restore_network(saved: ModelFile, blueprint: Blueprint, module: nn.Module | None = None) -> Network:
+    """The network with its fitted weights. A `module` stands in for the code that the backbone names."""
     description = saved.description
-    blueprint = draw_up(
-        Resolver(Document.of({}, str(saved.path)), Registry(plugins)),
-        InputSpec(**description["inputs"]),
-        description["classes"],
-        backbone=description["backbone"],
-        method=description["method"],
-        seed=description["seed"],
-    )
-    return replace(blueprint, method=replace(blueprint.method, names=tuple(description["method_names"])))
+    if module is None:
+        network = build_network(blueprint, load_weights=False)
+    elif description.head is None:
+        raise UserError(f"{saved.path} was not made from a module of your own: leave `module` out")
+    else:
+        with plain_mode(torch.device("cpu")):
+            shape, preprocessing = description.inputs.shape, description.preprocessing
+            network = Network.around(module, head=description.head, shape=shape, preprocessing=preprocessing)
+    with _fitting(saved):
+        as_module(network).load_state_dict(within("network", saved.tensors))
+    return replace(network, preprocessing=description.preprocessing)
 
 
-def restore_engine(saved: ModelFile, blueprint: Blueprint, device: torch.device) -> Engine:
-    network = build_network(blueprint, load_weights=False)
-    as_module(network).load_state_dict(within("network", saved.tensors))
-    engine = Engine(blueprint, network, device)
-    fitted = under("model", engine.fitted.model.state_dict()) | within("fitted", saved.tensors)
-    with engine.random.active(advance=False):
+def restore_engine(
+    saved: ModelFile, blueprint: Blueprint, device: torch.device, module: nn.Module | None = None
+) -> Engine:
+    engine = Engine(blueprint, restore_network(saved, blueprint, module), device)
+    with _fitting(saved), engine.random.active(advance=False):
+        fitted = under("model", engine.fitted.model.state_dict()) | within("fitted", saved.tensors)
         engine.fitted.restore(fitted)
-    unchanged = {key: fitted[key] for key in saved.description["unchanged"]}
-    engine.restore(unchanged | within("live", saved.tensors))
-    engine.source_fingerprint = saved.description["source"]
+        unchanged = {key: fitted[key] for key in saved.description.unchanged}
+        engine.restore(unchanged | within("live", saved.tensors))
+    engine.source_fingerprint = saved.description.source
     return engine
+
+
+@contextmanager
+def _fitting(saved: ModelFile) -> Iterator[None]:
+    try:
+        with plain_mode(torch.device("cpu")):
+            yield
+    except (RuntimeError, KeyError) as error:
+        cause = " ".join(str(error).split())
+        raise UserError(
+            f"{saved.path} does not fit the network or the method as built here: {cause:.400}"
+        ) from error

@@ -14,11 +14,12 @@ from torch.nn import functional
 
 from ouda_core.inputs.arrays import settle
 from ouda_core.inputs.images import picture_of, read_image
-from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.errors import UserError
 
 DIGEST_BYTES = 16
+_PICTURE = (str, Path, Image.Image)
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -49,34 +50,90 @@ def digests(inputs: np.ndarray | Sequence[Path]) -> list[bytes]:
         raise UserError(f"{error.filename}: {error.strerror}") from error
 
 
-def prepare_batch(batch: Any, spec: InputSpec, preprocessing: Preprocessing | None) -> Tensor:
+def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Tensor:
     """Check and prepare a tensor, an array, or a list of vectors, pictures or paths."""
-    if isinstance(batch, str | Path | Image.Image):
+    if isinstance(batch, _PICTURE):
         batch = [batch]
-    if isinstance(batch, Tensor):
-        batch = batch.detach().cpu()
-        batch = (batch.float() if batch.is_floating_point() else batch).numpy()
-    if not isinstance(batch, np.ndarray | Sequence):
-        raise UserError(f"a batch is a tensor, an array, or a list, not a {type(batch).__name__}")
+    if not isinstance(batch, Tensor | np.ndarray | Sequence) or getattr(batch, "ndim", 1) == 0:
+        raise UserError(f"a batch is a tensor, an array or a list of samples, not {batch!r:.60}")
     if len(batch) == 0:
         return torch.empty(0)
-    if isinstance(batch[0], str | Path | Image.Image):
+    if isinstance(batch[0], _PICTURE):
         if spec.kind != "images":
             raise UserError(f"the model takes vectors of {spec.shape[0]} numbers, but the batch holds images")
-        return _prepare_pictures(list(batch), preprocessing)
+        if not all(isinstance(each, _PICTURE) for each in batch):
+            raise UserError("the batch mixes pictures with something else, such as their labels")
+        require_preprocessing(spec, network)
+        return _prepare_pictures(list(batch), network.preprocessing)
+    if isinstance(batch, Sequence):
+        return _prepare_list([_as_array(each) for each in batch], spec, network)
+    array = _as_array(batch)
+    if spec.kind == "images" and array.ndim == 3 and not _goes_in_as_it_is(array, network):
+        _refuse_lone_picture(array, spec)
+    return _prepare_numbers(array, spec, network)
+
+
+def require_preprocessing(spec: InputSpec, network: Network) -> None:
+    """Raw pictures would reach a user's own network in another form than it was trained on."""
+    if isinstance(network, OwnNetwork) and spec.kind == "images" and network.preprocessing is None:
+        raise UserError(
+            "the model was wrapped without `preprocessing`, so it takes only the float tensors that "
+            "its module takes: to read raw pictures, wrap it with `preprocessing`"
+        )
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, Tensor):
+        values = values.detach().cpu()
+        return (values.float() if values.is_floating_point() else values).numpy()
     try:
-        array = np.asarray(batch)
+        return np.asarray(values)
     except (ValueError, TypeError) as error:
         raise UserError(f"the batch's samples must be numbers of one shape: {error}") from error
-    array = settle(array, "the batch")
-    if spec.kind == "vectors" and array.shape[1:] != spec.shape:
-        raise UserError(f"the model takes a batch of shape N × {spec.shape[0]}, but got {array.shape}")
-    if spec.kind == "images" and array.ndim != 4:
+
+
+def _prepare_list(samples: list[np.ndarray], spec: InputSpec, network: Network) -> Tensor:
+    if len({(each.shape, each.dtype) for each in samples}) == 1:
+        return _prepare_numbers(np.stack(samples), spec, network)
+    prepared = [_prepare_numbers(each[None], spec, network) for each in samples]
+    if len({each.shape for each in prepared}) > 1:
+        raise UserError("the batch's samples must be numbers of one shape")
+    return torch.cat(prepared)
+
+
+def _refuse_lone_picture(array: np.ndarray, spec: InputSpec) -> None:
+    """One colour picture would pass for several grey ones."""
+    if array.shape[2] in (1, 3, 4) or array.shape[0] == spec.shape[0] == 3:
+        raise UserError(
+            f"the batch has the shape {array.shape}, like a single picture: "
+            "give [picture] for a batch of one, or N × 1 × H × W for grey pictures"
+        )
+
+
+def _goes_in_as_it_is(array: np.ndarray, network: Network) -> bool:
+    return isinstance(network, OwnNetwork) and array.dtype.kind == "f"
+
+
+def _prepare_numbers(array: np.ndarray, spec: InputSpec, network: Network) -> Tensor:
+    if spec.kind == "vectors":
+        if array.shape[1:] != spec.shape:
+            raise UserError(f"the model takes a batch of shape N × {spec.shape[0]}, but got {array.shape}")
+        return _prepare_array(settle(array, "the batch"), None)
+    if isinstance(network, OwnNetwork) and _goes_in_as_it_is(array, network):
+        shape = network.inputs.shape
+        if array.ndim != 1 + len(shape) or array.shape[1] != shape[0]:
+            wanted = " × ".join(map(str, shape))
+            raise UserError(f"the module takes floats in a shape like N × {wanted}, but got {array.shape}")
+        settle(array.reshape(len(array), -1), "the batch")
+        return _prepare_array(array, None)
+    require_preprocessing(spec, network)
+    if array.ndim < 3:
         raise UserError(f"the model takes a batch of images, N × H × W (× C), but got {array.shape}")
-    if preprocessing and array.dtype != np.uint8 and not 0 <= array.min() <= array.max() <= 1:
+    array = settle(array, "the batch")
+    if network.preprocessing and array.dtype != np.uint8 and not 0 <= array.min() <= array.max() <= 1:
         found = f"{array.dtype} from {array.min():.3g} to {array.max():.3g}"
         raise UserError(f"images must be raw, as uint8 or as floats from 0 to 1, but the batch is {found}")
-    return _prepare_array(array, preprocessing)
+    return _prepare_array(array, network.preprocessing)
 
 
 def _prepare_array(array: np.ndarray, preprocessing: Preprocessing | None) -> Tensor:

@@ -1,13 +1,16 @@
 """Backbones build the network and say how its inputs are prepared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from ouda_core.interfaces import own_module
 from ouda_core.interfaces.component import Component, StrictModel
 from ouda_core.interfaces.dataset import InputSpec
 
@@ -24,6 +27,12 @@ class Preprocessing(StrictModel):
     mean: tuple[float, ...] = (0.0,)
     deviation: tuple[PositiveFloat, ...] = (1.0,)
 
+    @model_validator(mode="after")
+    def _fits_the_channels(self) -> Self:
+        if not {len(self.mean), len(self.deviation)} <= {1, self.channels}:
+            raise ValueError("`mean` and `deviation` take one number, or one for each of the `channels`")
+        return self
+
 
 @dataclass(kw_only=True)
 class Network:
@@ -38,6 +47,57 @@ class Network:
     """None passes inputs on as they are."""
     augment: Callable[[Tensor], Tensor] | None = None
     """A random view of each prepared image in a batch, drawn from torch's global generator."""
+
+    @classmethod
+    def around(
+        cls,
+        module: nn.Module | str,
+        *,
+        head: str | None = None,
+        shape: Sequence[int] | None = None,
+        preprocessing: Preprocessing | None = None,
+    ) -> "OwnNetwork":
+        """A copy of a classifier, or of what the factory `package.module:function` returns, cut at its head.
+
+        `head` defaults to the last linear layer. `shape` is that of one input; `preprocessing` settles it,
+        and without either the first layer suggests it. Raises `UserError` unless the parts give the
+        module's own answer.
+        """
+        if preprocessing:
+            shape = (preprocessing.channels, *preprocessing.size)
+        with torch.random.fork_rng([]), torch.no_grad():
+            copy = own_module.private_copy(module)
+            shape = tuple(shape or own_module.likely_shape(copy))
+            body, last, logits = own_module.take_apart(copy, own_module.find_head(copy, head), shape)
+        return OwnNetwork(
+            body=body,
+            head=own_module.TwoLogits(last) if logits == 1 else last,
+            preprocessing=preprocessing,
+            inputs=InputSpec(kind="vectors" if len(shape) == 1 else "images", shape=shape),
+            classes=max(logits, 2),
+        )
+
+
+@dataclass(kw_only=True)
+class OwnNetwork(Network):
+    """A user's own classifier. A batch of floats reaches it as it is, with no preprocessing."""
+
+    body: own_module.UpToHead
+    inputs: InputSpec
+    classes: int
+
+    @contextmanager
+    def whole(self) -> Iterator[nn.Module]:
+        """The module with its head back in place, to read or load its weights by their own names."""
+        module, name = self.body.module, self.body.head_name
+        tap = module.get_submodule(name)
+        module.set_submodule(
+            name, self.head.single if isinstance(self.head, own_module.TwoLogits) else self.head
+        )
+        try:
+            yield module
+        finally:
+            module.set_submodule(name, tap)
 
 
 class Backbone(Component, ABC):
@@ -71,6 +131,14 @@ class Backbone(Component, ABC):
 
         `load_weights` is false when a saved model will fill the network: read no file and no URL then.
         """
+
+    def trained_for(self, inputs: InputSpec | None) -> tuple[InputSpec, Sequence[str]] | None:
+        """For a classifier that is trained already, and so needs no source: its inputs and its classes.
+
+        The classes come in the head's order, as "0", "1", … if they have no names. `inputs` are the
+        source's, if there is one.
+        """
+        return None
 
     def calibrate(self, network: Network, source: Iterable[Tensor]) -> None:
         """Set what is measured rather than trained, such as column scales, from prepared source batches."""

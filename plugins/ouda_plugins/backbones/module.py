@@ -1,0 +1,74 @@
+"""A user's own trained network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveInt, field_validator
+
+from ouda_core import Backbone, InputSpec, Network, Preprocessing, UserError
+from ouda_plugins.backbones.weights import load_weight_file
+
+
+class Module(Backbone):
+    """The classifier that a function of yours builds, with its own head."""
+
+    class Options(Backbone.Options):
+        train: Literal["none", "head", "all"] = "none"
+        """What trains further on the source. By default the network stays as it is."""
+        factory: str = Field(pattern=r"^[\w.]+:[\w.]+$")
+        """`package.module:function`, which takes no argument and returns the `nn.Module`."""
+        weights: Path | None = None
+        """A state dict (safetensors or `torch.save`), unless the factory returns a trained module."""
+        head: str | None = None
+        """The layer that gives the logits; by default the last linear one."""
+        classes: tuple[str, ...] | None = None
+        """The class names in the head's order; by default the source's, or 0, 1, 2, …"""
+        preprocessing: Preprocessing | None = None
+        """How a picture becomes the module's input. Required for images."""
+        shape: tuple[PositiveInt, ...] | None = None
+        """The shape of one input, where neither a source nor the first layer tells it."""
+
+        @field_validator("classes")
+        @classmethod
+        def _differ(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
+            if classes and len(set(classes)) < len(classes):
+                raise ValueError("name each class once")
+            return classes
+
+    options: Options
+    imports_code = True
+
+    def trained_for(self, inputs: InputSpec | None) -> tuple[InputSpec, Sequence[str]]:
+        options = self.options
+        if inputs and inputs.kind == "vectors" and options.preprocessing:
+            raise UserError("backbone.preprocessing: it is for images, but the source holds vectors")
+        if inputs and inputs.kind == "images" and not options.preprocessing:
+            raise UserError(_NEEDS_PREPROCESSING)
+        shape = inputs.shape if inputs else options.shape
+        network = Network.around(
+            options.factory, head=options.head, shape=shape, preprocessing=options.preprocessing
+        )
+        if network.inputs.kind == "images" and not (options.preprocessing or options.shape):
+            raise UserError(_NEEDS_PREPROCESSING)
+        if options.classes and len(options.classes) != network.classes:
+            raise UserError(
+                f"backbone.classes: it has {len(options.classes)} names for {network.classes} classes"
+            )
+        return network.inputs, options.classes or [str(number) for number in range(network.classes)]
+
+    def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
+        options = self.options
+        network = Network.around(
+            options.factory, head=options.head, shape=inputs.shape, preprocessing=options.preprocessing
+        )
+        if load_weights and options.weights:
+            with network.whole() as module:
+                load_weight_file(module, options.weights)
+        return network
+
+
+_NEEDS_PREPROCESSING = (
+    "backbone.preprocessing: say how the module's images were prepared in training, such as "
+    "{size: [224, 224], resize: 256, mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225]}"
+)
