@@ -1,5 +1,261 @@
-"""`ouda fit`, `adapt` and `predict`."""
+"""`ouda fit`, `adapt`, `predict`, `reset`, `export` and `cache`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ouda_core.cli.arguments import ConfigWords, Overwrite, PluginFiles, Resume, config_and_overrides
+from ouda_core.cli.output import complain, long_job, print_table, say
+from ouda_core.interfaces.errors import UserError
+
+if TYPE_CHECKING:
+    from ouda_core.engine.engine import Engine
+    from ouda_core.experiments.deploy.answers import Answers
+
 app = typer.Typer()
+cache_app = typer.Typer(help="List or clear the cached features and source models.", no_args_is_help=True)
+app.add_typer(cache_app, name="cache")
+
+_SCORED_SOURCE = 2000
+
+
+def _expanded(path: Path | None) -> Path | None:
+    """A shell leaves the `~` of `--out=~/file` alone."""
+    return path and path.expanduser()
+
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, snapshot or checkpoint.")]
+Input = Annotated[
+    str, typer.Argument(metavar="INPUT", help="A folder, list, table or array file; `-` reads image paths.")
+]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]", help="Dotted overrides.")]
+NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.", callback=_expanded)]
+Csv = Annotated[Path, typer.Option(metavar="CSV", help="Where the answers go.", callback=_expanded)]
+Probabilities = Annotated[bool, typer.Option("--probabilities", help="Also write each class's probability.")]
+SkipUnreadable = Annotated[
+    bool, typer.Option("--skip-unreadable", help="Report damaged or missing images, and leave them out.")
+]
+AllowCode = Annotated[bool, typer.Option("--allow-code", help="Import and run the factory that MODEL names.")]
+
+
+@contextmanager
+def _job_without_checkpoints() -> Iterator[None]:
+    with long_job():
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("Interrupted.") from None
+
+
+@app.command()
+def fit(
+    out: NewModel, words: ConfigWords = None, overwrite: Overwrite = False, plugin: PluginFiles = None
+) -> None:
+    """Train on the source, and save the model as one file."""
+    with _job_without_checkpoints():
+        import numpy as np
+
+        from ouda_core.config.plan import plan_source
+        from ouda_core.config.reading import open_config
+        from ouda_core.engine.files import claim
+        from ouda_core.engine.fitting import fit_plan
+        from ouda_core.engine.model_file import save_model
+        from ouda_core.evaluation.diagnostics import fixed_sample
+        from ouda_core.evaluation.evaluator import predict_all
+
+        claim(out, overwrite=overwrite)
+        document = open_config(*config_and_overrides(words))
+        if plugin and isinstance(named := document.data.get("plugins", []), list):
+            document.data["plugins"] = [*named, *(str(file.expanduser().absolute()) for file in plugin)]
+        plan = plan_source(document)
+        for note in plan.source.samples.notes if plan.source else ():
+            say(f"Note: source: {note}")
+        engine, source = fit_plan(plan)
+        save_model(engine, out)
+        method = plan.blueprint.method
+        say(f"Saved {out}: {len(plan.blueprint.classes)} classes, to adapt by {method.label}.")
+        if source:
+            rows = fixed_sample(np.arange(len(source)), _SCORED_SOURCE)
+            right = predict_all(engine, source.outputs, rows).argmax(1) == source.labels[rows].cpu()
+            say(f"It answers {right.float().mean():.1%} of {len(rows):,} source samples rightly.")
+        if method.uses_source:
+            say("This method draws source batches, so `ouda adapt` will need --source.")
+
+
+@app.command()
+def adapt(
+    model: ModelPath,
+    target: Input,
+    out: Csv,
+    overrides: Overrides = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the adapted model.", callback=_expanded)
+    ] = None,
+    source: Annotated[str | None, typer.Option(help="The labelled source, if the method needs it.")] = None,
+    probabilities: Probabilities = False,
+    skip_unreadable: SkipUnreadable = False,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    plugin: PluginFiles = None,
+    allow_code: AllowCode = False,
+) -> None:
+    """Adapt a model to unlabelled input, and write its answers as it goes."""
+    with long_job():
+        from ouda_core.experiments.deploy import jobs
+        from ouda_core.experiments.deploy.request import open_request
+
+        request = open_request(
+            model,
+            target,
+            overrides or (),
+            source=source,
+            plugins=plugin or (),
+            allow_code=allow_code,
+            skip_unreadable=skip_unreadable,
+        )
+        answers, saved = jobs.adapt(
+            request, out, complain, save=save, probabilities=probabilities, resume=resume, overwrite=overwrite
+        )
+    _print_summary(answers, out)
+    say(f"The model, adapted by {request.loader.blueprint.method.label}, is {saved}.")
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    target: Input,
+    out: Csv,
+    overrides: Overrides = None,
+    probabilities: Probabilities = False,
+    skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
+    plugin: PluginFiles = None,
+    allow_code: AllowCode = False,
+) -> None:
+    """Answer each sample on its own, changing nothing. With labels, score it beside the source model."""
+    with _job_without_checkpoints():
+        from ouda_core.evaluation.scores import scores
+        from ouda_core.experiments.deploy import jobs
+        from ouda_core.experiments.deploy.request import open_request
+
+        request = open_request(
+            model,
+            target,
+            overrides or (),
+            plugins=plugin or (),
+            allow_code=allow_code,
+            skip_unreadable=skip_unreadable,
+        )
+        answers = jobs.predict(request, out, complain, probabilities=probabilities, overwrite=overwrite)
+    _print_summary(answers, out)
+    if "adapted" in answers.counts:
+        scored = scores({name: answers.counts[name] for name in ("source_only", "adapted")}, answers.classes)
+        rows = [
+            (name, f"{value:.1f}", f"{scored['balanced_accuracy'][name]:.1f}")
+            for name, value in scored["accuracy"].items()
+        ]
+        print_table(("model", "accuracy", "balanced"), rows, numbers=("accuracy", "balanced"))
+
+
+def _print_summary(answers: "Answers", out: Path) -> None:
+    skipped = f" Skipped {count:,} unreadable images." if (count := answers.total("skipped")) else ""
+    total, changed = answers.total("answers"), answers.total("lost")
+    say(f"{out} has {total:,} answers; {changed:,} differ from the source model's.{skipped}")
+    if changed:
+        columns = [answers.counts[name].tolist() for name in ("answers", "lost", "gained")]
+        rows = [
+            (name, *(f"{count:,}" for count in (before, lost, gained, before - lost + gained)))
+            for name, before, lost, gained in zip(answers.classes, *columns, strict=True)
+            if lost or gained
+        ]
+        header = ("class", "source model", "lost", "gained", "adapted")
+        print_table(header, rows, numbers=header[1:])
+
+
+@app.command()
+def reset(
+    model: ModelPath,
+    out: NewModel,
+    overwrite: Overwrite = False,
+    plugin: PluginFiles = None,
+    allow_code: AllowCode = False,
+) -> None:
+    """Write the model as it was fitted, from any saved file."""
+    from ouda_core.engine.model_file import save_model
+
+    engine = _load(model, out, overwrite, plugin, allow_code)
+    engine.reset()
+    save_model(engine, out)
+    say(f"Saved {out}: the model as fitted.")
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="A .safetensors file, or any other for `torch.load`.", callback=_expanded
+        ),
+    ],
+    overwrite: Overwrite = False,
+    plugin: PluginFiles = None,
+    allow_code: AllowCode = False,
+) -> None:
+    """Write the adapted network as a plain state dict."""
+    from ouda_core.engine.export import left_behind, write_weights
+
+    if out.resolve() == model.expanduser().resolve():
+        raise UserError(f"{out} is what the command reads: write to another file")
+    engine = _load(model, out, overwrite, plugin, allow_code)
+    write_weights(engine, out)
+    say(f"Saved {out}.")
+    for note in left_behind(engine):
+        say(f"Note: {note}")
+
+
+def _load(model: Path, out: Path, overwrite: bool, plugins: list[Path] | None, allow_code: bool) -> "Engine":
+    from ouda_core.engine.files import claim
+    from ouda_core.experiments.deploy.request import open_request
+
+    claim(out, overwrite=overwrite)
+    return open_request(
+        model, None, ["device=cpu"], plugins=plugins or (), allow_code=allow_code
+    ).loader.engine()
+
+
+@cache_app.command("list")
+def list_cache() -> None:
+    """Show what the cache holds, and where."""
+    from datetime import datetime
+
+    from ouda_core.engine.cache import cache_entries, cache_folder
+
+    entries = cache_entries()
+    rows = [
+        (
+            each.kind,
+            each.key,
+            f"{each.size / 1e6:,.1f}",
+            f"{datetime.fromtimestamp(each.written):%Y-%m-%d %H:%M}",
+        )
+        for each in entries
+    ]
+    if rows:
+        print_table(("kind", "key", "MB", "written"), rows, numbers=("MB",))
+    say(f"{len(entries)} entries, {sum(each.size for each in entries) / 1e6:,.1f} MB, in {cache_folder()}")
+
+
+@cache_app.command("clear")
+def clear_cache() -> None:
+    """Delete all of it. Saved models and runs do not depend on it."""
+    from ouda_core.engine.cache import cache_entries, cache_folder
+
+    entries = cache_entries()
+    for entry in entries:
+        entry.remove()
+    megabytes = sum(each.size for each in entries) / 1e6
+    say(f"Removed {len(entries)} entries, {megabytes:,.1f} MB, from {cache_folder()}")

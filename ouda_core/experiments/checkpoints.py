@@ -1,23 +1,36 @@
 """When to checkpoint: now and then, and when asked to stop."""
 
+import errno
 import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
+
+from ouda_core.config.document import name_of
+from ouda_core.engine.files import remove_drafts
 from ouda_core.interfaces.errors import UserError
+
+Item = TypeVar("Item")
 
 
 class Stopped(KeyboardInterrupt):
     """A job ended early at a signal, with a checkpoint written."""
 
 
+class _Woken(BaseException):
+    """A signal has ended a wait for input."""
+
+
 class Schedule:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._last = time.monotonic()
+        self._waiting = False
         self.stopping = False
 
     def due(self) -> bool:
@@ -25,6 +38,21 @@ class Schedule:
             return False
         self._last = time.monotonic()
         return True
+
+    def until_stopped(self, items: Iterator[Item]) -> Iterator[Item]:
+        """The items, up to a signal. The signal also ends the wait for one, which might never come."""
+        while True:
+            try:
+                try:
+                    self._waiting = True
+                    item = None if self.stopping else next(items, None)
+                finally:
+                    self._waiting = False
+            except _Woken:
+                return
+            if item is None:
+                return
+            yield item
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -34,6 +62,8 @@ class Schedule:
             if self.stopping:
                 raise KeyboardInterrupt
             self.stopping = True
+            if self._waiting:
+                raise _Woken
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         signals = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
@@ -45,6 +75,27 @@ class Schedule:
                 signal.signal(number, handler)
 
 
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Keep other jobs out of a job's folder, and clear away what a killed one left half written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"another run is writing to {folder}") from error
+    except OSError as error:
+        raise UserError(f"{folder} cannot be used as a run folder: {error.strerror}") from error
+    with lock:
+        remove_drafts(folder)
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            way_out = "The last checkpoint is whole: make room, and add --resume to the command."
+            raise OSError(error.errno, f"{error.strerror}. {way_out}") from error
+
+
 def require_same(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to resume a job as another one, and say what differs."""
     if differences := list(_differences(before, now, "")):
@@ -54,8 +105,11 @@ def require_same(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
 
 
 def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
-    if isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
-        before, now = dict(enumerate(before)), dict(enumerate(now))
+    if isinstance(before, list) and isinstance(now, list):
+        if len(before) == len(now):
+            before, now = dict(enumerate(before)), dict(enumerate(now))
+        else:
+            before, now = list(map(name_of, before)), list(map(name_of, now))
     if isinstance(before, dict) and isinstance(now, dict):
         if before.get("name") != now.get("name"):
             yield f"{key} was {before.get('name')!r} and is {now.get('name')!r}"

@@ -19,7 +19,7 @@ _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 class Journal:
     def __init__(self, file: Path, length: int = 0) -> None:
         if length and (not file.exists() or file.stat().st_size < length):
-            raise UserError(f"{file} is shorter than at the checkpoint, so the job cannot resume: start anew")
+            raise UserError(f"{file} is shorter than at the checkpoint: start anew with --overwrite")
         self._stream = file.open("ab")
         self._stream.truncate(length)
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from ouda_core.config.plan import RunPlan, plan_run
-from ouda_core.config.reading import ConfigLike, open_config, to_yaml
+from ouda_core.config.reading import ConfigLike, open_config, read_document, to_yaml
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.files import write_text
 from ouda_core.engine.fitting import embed_source, fit
@@ -20,11 +19,15 @@ from ouda_core.engine.model_file import ModelFile, read_model, restore_engine, s
 from ouda_core.engine.progress import tracked
 from ouda_core.engine.source import samples_fingerprint
 from ouda_core.evaluation.history import summarise
-from ouda_core.experiments.checkpoints import Schedule, Stopped, require_same
+from ouda_core.experiments.checkpoints import Schedule, Stopped, require_same, sole_writer
 from ouda_core.experiments.journal import PREDICTION_COLUMNS, Journal, csv_lines
 from ouda_core.experiments.run_folder import FORMAT, RunFolder
 from ouda_core.experiments.streaming import Streaming
 from ouda_core.interfaces.errors import UserError
+
+# Keys that may change when a run resumes.
+_HARMLESS = ("plugins", "device", "cache", "checkpoint_seconds")
+_DATA = ("source", "target", "test")
 
 
 def run(
@@ -40,18 +43,17 @@ def execute(plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool =
         raise UserError("choose one of --resume and --overwrite")
     if folder.files() and not (resume or overwrite):
         raise UserError(f"{out} already holds {folder.files()[0].name}: add --resume or --overwrite")
-    try:
-        folder.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.path / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise UserError(f"another run is writing to {out}") from error
-    except OSError as error:
-        raise UserError(f"{out} cannot be used as a run folder: {error.strerror}") from error
-    with lock:
+    with sole_writer(folder.path):
         identity = identity_of(plan)
         saved = read_model(folder.checkpoint) if resume and folder.checkpoint.exists() else None
         if saved:
             require_same(saved.extra[0].get("identity", {}), identity)
+        elif resume and folder.config.exists():
+            # With no checkpoint there are no fingerprints, so a result needs its data at the same paths.
+            free = _HARMLESS if folder.result.exists() else _HARMLESS + _DATA
+            require_same(_without(free, read_document(folder.config).data), plan.as_config())
+        elif resume and folder.files():
+            raise UserError(f"{out} holds {folder.files()[0].name}, but no run to resume: add --overwrite")
         if resume and folder.result.exists():
             return folder.read_result()
         return _run(plan, folder, identity, saved)
@@ -59,14 +61,17 @@ def execute(plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool =
 
 def identity_of(plan: RunPlan) -> dict[str, Any]:
     """What decides a run's result. Data counts by its content, so it may move."""
-    unimportant = ("source", "target", "test", "plugins", "device", "cache", "checkpoint_seconds")
-    return {key: value for key, value in plan.as_config().items() if key not in unimportant} | {
+    return _without(_HARMLESS + _DATA, plan.as_config()) | {
         "data": {
             "source": samples_fingerprint(plan.source.samples),
             "target": [samples_fingerprint(each.samples) for each in plan.targets],
             "test": plan.test and samples_fingerprint(plan.test.samples),
         }
     }
+
+
+def _without(keys: tuple[str, ...], config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in keys}
 
 
 def _run(
@@ -127,10 +132,12 @@ def _stream(
             if schedule.due() or number in (1, last):
                 position |= {"step": number, "steps": steps.sync(), "predictions": predictions.sync()}
                 save_model(engine, folder.checkpoint, position, streaming.state())
-            if stopping and number < last:
-                raise Stopped(
-                    f"Stopped after step {number} of {last}. To go on, add --resume to the command."
-                )
+            if stopping:
+                break
+    if schedule.stopping:
+        raise Stopped(
+            f"Stopped after step {position['step']} of {last}. To go on, add --resume to the command."
+        )
 
 
 def _describe(plan: RunPlan, engine: Engine) -> dict[str, Any]:

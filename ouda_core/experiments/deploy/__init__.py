@@ -1,0 +1,1 @@
+"""`ouda adapt` and `ouda predict`: a saved model answers an input of any length."""
