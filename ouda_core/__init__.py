@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ouda_core.interfaces.facts import Facts
     from ouda_core.interfaces.method import Aligner, Memory, Notice
     from ouda_core.interfaces.model import Model
+    from ouda_core.interfaces.neighbours import NeighbourIndex
+    from ouda_core.interfaces.state import Stateful
     from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
     from ouda_core.registry.hooks import Entry, hookimpl
 
@@ -30,6 +32,8 @@ _MODULES = {
     "interfaces.facts": ("Facts",),
     "interfaces.method": ("Aligner", "Memory", "Notice"),
     "interfaces.model": ("Model",),
+    "interfaces.neighbours": ("NeighbourIndex",),
+    "interfaces.state": ("Stateful",),
     "interfaces.stream": ("Delivery", "Stream", "TargetLayout"),
     "registry.hooks": ("Entry", "hookimpl"),
 }
@@ -48,11 +52,13 @@ __all__ = [
     "InputSpec",
     "Memory",
     "Model",
+    "NeighbourIndex",
     "Network",
     "Notice",
     "Preprocessing",
     "Reference",
     "Samples",
+    "Stateful",
     "Stream",
     "TargetLayout",
     "UserError",

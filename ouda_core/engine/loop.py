@@ -52,7 +52,7 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
             # Looking costs nothing on a CPU; a GPU would have to wait, so it is asked once, below.
             if loss.is_cpu and not loss.isfinite():
                 break
-            learner.descent.step(loss)
+            learner.descent.step(loss, len(target))
     _require_finite(total, "the loss")
 
     target = learner.embed_target(batch.outputs, track=iterations == 0)

@@ -11,6 +11,11 @@ from ouda_plugins.backbones.bottleneck import BottleneckOptions, bottleneck_and_
 _NARROWEST_NETWORK = 128
 
 
+def holds_measurements(inputs: InputSpec) -> bool:
+    """Whether the inputs are a table, or vectors too narrow to be a network's features."""
+    return inputs.kind == "vectors" and (inputs.columns is not None or inputs.shape[0] < _NARROWEST_NETWORK)
+
+
 class Standardise(nn.Module):
     mean: Tensor
     scale: Tensor
@@ -39,7 +44,7 @@ class Features(Backbone):
             raise UserError(
                 "backbone: `features` takes vectors, but the source holds images: use `cnn` or `timm`"
             )
-        self._is_table = inputs.columns is not None or inputs.shape[0] < _NARROWEST_NETWORK
+        self._is_table = holds_measurements(inputs)
         bottleneck, head = bottleneck_and_head(inputs.shape[0], classes, self.options)
         return Network(body=Standardise(inputs.shape[0]), bottleneck=bottleneck, head=head)
 

@@ -14,7 +14,7 @@ class Ewc(Memory):
     """Holds each weight near its fitted value, the more firmly the more the source depends on it."""
 
     class Options(Memory.Options):
-        weight: NonNegativeFloat = 100.0
+        weight: NonNegativeFloat = 10.0
         """Multiplies the penalty, ½ Σ F (θ − θ₀)²."""
         samples: PositiveInt = 1000
         """About how many source samples the Fisher information is averaged over."""

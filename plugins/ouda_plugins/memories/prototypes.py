@@ -1,0 +1,156 @@
+"""Class prototypes that follow the stream, with no gradient."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference
+from ouda_plugins.crowding import Crowding
+from ouda_plugins.memories.geometry import Cosine, Gaussian
+from ouda_plugins.memories.linear_head import head_weights
+
+# Sharper than the answer, so that a class does not collect the tails of all the others.
+_ASSIGNMENT_SHARPNESS = 2.0
+# A batch whose mean residual has this many times the energy that chance gives marks a sudden change.
+_JUMP = 4.0
+
+
+class Prototypes(Memory):
+    """Follows the shift that all classes share, and then each class's own offset.
+
+    It declines, and answers as fitted, while the stream crowds into few classes or comes in runs.
+    """
+
+    class Options(Memory.Options):
+        geometry: Literal["cosine", "gaussian"] = "cosine"
+        """`cosine` for a network's features; `gaussian` for measurements, such as a table's columns."""
+        head: Literal["replace", "average", "correct"] = "replace"
+        """What becomes of the head's logits. `correct` adds only what the prototypes' scores have
+        changed by, so the head stays the baseline, and it works without source data."""
+        shrinkage: float | None = Field(default=None, gt=0, le=1)
+        """Of the covariance, towards a scaled identity. By default 0.7 for `cosine`, else estimated."""
+        source_worth: PositiveFloat = 12.0
+        """A class's source mean counts as this many target samples."""
+        horizon: PositiveInt = 30
+        """The classes' offsets forget over this many samples for each class."""
+        shift_horizon: PositiveInt = 200
+        """The shared shift forgets over this many samples."""
+        cautious: bool = True
+        """Decline while the stream is lopsided or comes in runs."""
+
+    options: Options
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._placed: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def needs_consolidation(self) -> bool:  # type: ignore[override]
+        return self.options.head != "correct" or self.options.geometry != "cosine"
+
+    def setup(self, model: Model) -> None:
+        weights = head_weights(model)
+        space = Cosine if self.options.geometry == "cosine" else Gaussian
+        self.space = space(normalize(weights - weights.mean(0)))
+        self.on_trunk = False
+        self.crowding = Crowding(model)
+        self.trust = 0.0
+        self.declined = False
+        self._start()
+
+    def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
+        # The trunk's features are richer than the bottleneck's, and no descent can move them.
+        trunk = next(iter(source)).trunk
+        self.on_trunk = trunk is not None and trunk.ndim == 2
+
+        def batches() -> Iterator[tuple[Tensor, Tensor]]:
+            return ((self._vectors(batch), batch.labels) for batch in source)
+
+        self.space.fit(batches, self.options.shrinkage)
+        self._start()
+
+    def _start(self) -> None:
+        self.shift = torch.zeros_like(self.space.means[0])
+        self.shift_samples = 0.0
+        self.sums = torch.zeros_like(self.space.means)
+        self.counts = torch.zeros_like(self.space.counts)
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        super().restore(state)
+        self._placed = None
+
+    def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
+        fitted = self._fitted_logits(target, answer.logits)
+        if self.trust == 0:
+            return fitted
+        return fitted.lerp(self._adapted_logits(model, target, answer.logits), self.trust)
+
+    def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
+        def assign() -> Tensor:
+            return (_ASSIGNMENT_SHARPNESS * self._adapted_logits(model, target, answer.received)).softmax(1)
+
+        points = self._points(target)
+        self._follow_shift(self.space.unexplained(points - self.shift, assign()))
+        assignments = assign()
+        kept = math.exp(-len(target) / (self.options.horizon * model.classes))
+        self.counts = kept * self.counts + assignments.sum(0)
+        self.sums = kept * self.sums + assignments.T @ (points - self.shift)
+        self.crowding.update(assignments.argmax(1))
+        return self._judge()
+
+    def _follow_shift(self, residuals: Tensor) -> None:
+        samples, mean = len(residuals), residuals.mean(0)
+        self.shift_samples = self.shift_samples * math.exp(-samples / self.options.shift_horizon) + samples
+        gain = samples / (self.shift_samples + self.options.source_worth)
+        if samples > 1:
+            chance = float(residuals.var(0).sum()) / samples
+            gain = max(gain, 1 - _JUMP * chance / max(float(mean.square().sum()), 1e-20))
+        self.shift = self.shift + gain * mean
+
+    def _judge(self) -> Notice | None:
+        """Set how far to trust what was learnt, and say so when declining starts."""
+        trust = 1.0
+        if self.options.cautious:
+            trust = float(torch.minimum(self.crowding.trust_in_shares(), self.crowding.trust_in_order()))
+        self.trust = trust if self.space.shows(self.shift, self.shift_samples) else 0.0
+        if trust > 0:
+            self.declined = self.declined and trust < 1
+            return None
+        self.sums, self.counts = torch.zeros_like(self.sums), torch.zeros_like(self.counts)
+        was_declined, self.declined = self.declined, True
+        message = "the prototypes decline to adapt while the stream is lopsided or comes in runs of one class"
+        return None if was_declined else Notice(message)
+
+    def _fitted_logits(self, target: Embedded, head: Tensor) -> Tensor:
+        if self.options.head == "correct":
+            return head
+        scores = self.space.scores(self._points(target), self.space.means)
+        return scores if self.options.head == "replace" else (scores + head) / 2
+
+    def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
+        worth, points = self.options.source_worth, self._points(target)
+        prototypes = (worth * self.space.means + self.sums) / (worth + self.counts[:, None])
+        scores = self.space.scores(points - self.shift, prototypes)
+        if self.options.head == "replace":
+            return scores
+        if self.options.head == "correct":
+            return head + scores - self.space.scores(points, self.space.means)
+        if isinstance(self.space, Gaussian) and self.on_trunk:
+            head = (
+                head - target.logits + model.embed(target.trunk - self.space.displacement(self.shift)).logits
+            )
+        return (scores + head) / 2
+
+    def _vectors(self, batch: Embedded | Reference) -> Tensor:
+        return batch.trunk if self.on_trunk and batch.trunk is not None else batch.features
+
+    def _points(self, target: Embedded) -> Tensor:
+        # A step asks for the same batch several times, and whitening is most of its cost.
+        if self._placed is None or self._placed[0] is not target.features:
+            self._placed = (target.features, self.space.place(self._vectors(target)))
+        return self._placed[1]
