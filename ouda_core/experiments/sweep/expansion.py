@@ -55,7 +55,7 @@ def expand(sweep: SweepFile) -> Iterator[Cell]:
                 document = _changed(document, _method_settings(sweep, method))
             for point in product(*grid.values()):
                 settings = {each.dotted: each.value for each in point if each.dotted != "seed"}
-                yield Cell(task, method, settings, _changed(_changed(document, list(point)), overrides))
+                yield Cell(task, method, settings, _changed(document, [*point, *overrides]))
 
 
 def _rows(sweep: SweepFile) -> Iterator[tuple[str | None, list[str | None], dict[str, list[_Setting]]]]:
@@ -83,11 +83,11 @@ def _grid(sweep: SweepFile, key: Key, axes: Any) -> dict[str, list[_Setting]]:
         if len(values) > MAX_TRIALS:
             raise sweep.document.error((*key, dotted), f"a sweep holds at most {MAX_TRIALS:,} trials")
     # What the command line fixes no longer varies.
-    fixed = tuple(f"{dotted}." for dotted, _, _ in sweep.overrides)
+    fixed = {dotted for dotted, _, _ in sweep.overrides}
     return {
         dotted: [_setting(sweep, (*key, dotted, index), dotted, value) for index, value in enumerate(values)]
         for dotted, values in axes.items()
-        if not f"{dotted}.".startswith(fixed)
+        if dotted not in fixed
     }
 
 

@@ -25,7 +25,7 @@ class Job:
             self.work()
         except UserError as error:
             return str(error)
-        except (Exception, SystemExit):
+        except Exception:
             return traceback.format_exc()
         return None
 

@@ -3,16 +3,15 @@
 import ast
 import hashlib
 import sys
-import sysconfig
 from collections.abc import Iterator
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from ouda_core.config.plan import RunPlan
 from ouda_core.interfaces.component import Component
 
 _CORE = __name__.partition(".")[0]
-_INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")}
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 class Provenance:
@@ -40,6 +39,7 @@ class Provenance:
 
     def _source_files(self, component: Component) -> Iterator[Path]:
         pending = [each.__module__ for each in type(component).__mro__ if issubclass(each, Component)]
+        pending += _named_modules(component)
         seen = set()
         while pending:
             name = pending.pop()
@@ -58,24 +58,47 @@ def _named_files(component: Component) -> Iterator[Path]:
                 yield item
 
 
+def _named_modules(component: Component) -> Iterator[str]:
+    """Such as the module of a backbone's `factory: package.module:function`."""
+    if getattr(component, "imports_code", False):
+        yield from (
+            value.partition(":")[0]
+            for _, value in component.options
+            if isinstance(value, str) and ":" in value
+        )
+
+
 def _file_of(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    is_source = file and file.endswith(".py") and module.partition(".")[0] != _CORE
-    return Path(str(file)) if is_source else None
+    """Found without importing, so that an import inside a function counts too."""
+    top, *inner = module.split(".")
+    if top == _CORE:
+        return None
+    found = sys.modules.get(top) or find_spec(top)
+    if inner:
+        folders = getattr(found, "__path__", None) or getattr(found, "submodule_search_locations", None) or ()
+        places = [Path(folder, *inner) for folder in folders]
+        files = [file for place in places for file in (place / "__init__.py", place.with_suffix(".py"))]
+    else:
+        files = [Path(getattr(found, "__file__", None) or getattr(found, "origin", None) or "")]
+    return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
 def _own_imports(module: str, file: Path) -> Iterator[str]:
     """What a module imports from its own package or from the user's files, but not from libraries."""
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     for node in ast.walk(ast.parse(file.read_bytes())):
         names = []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and (sys.modules[module].__package__ or not node.level):
-            parent = resolve_name("." * node.level + (node.module or ""), sys.modules[module].__package__)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            parent = resolve_name("." * node.level + (node.module or ""), package)
             names = [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
         for name in names:
-            if imported := _file_of(name):
-                is_own = name.partition(".")[0] == module.partition(".")[0]
-                is_library = "site-packages" in imported.parts or _INSTALLED.intersection(imported.parents)
-                if is_own or not is_library:
-                    yield name
+            top = name.partition(".")[0]
+            if top == module.partition(".")[0] or not _is_library(top):
+                yield name
+
+
+def _is_library(top: str) -> bool:
+    file = _file_of(top)
+    return top in sys.stdlib_module_names or bool(file and _INSTALLED.intersection(file.parts))

@@ -14,6 +14,7 @@ from ouda_core.interfaces.errors import UserError, suggest
 
 Value = tuple[str, Any, Origin]
 _LABELLED = ("tasks", "methods")
+_NAMED_BY = {"source": "tasks", "target": "tasks", "method": "methods", "method.name": "methods"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ def read_sweep(file: Path, words: Iterable[str] = ()) -> SweepFile:
             selections[dotted] = [str(each) for each in (value if isinstance(value, list) else [value])]
         elif section in SweepSettings.model_fields:
             _override(document, dotted, value, origin)
+        elif document.data.get(labelled := _NAMED_BY.get(dotted, "")):
+            raise UserError(
+                f"command line: {dotted}: this would make the labels of `{labelled}` untrue: "
+                f"choose among them with {labelled}=[LABEL,…]"
+            )
         elif section in Config.model_fields:
             overrides.append((dotted, value, origin))
         else:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest.mock import patch
 
 from ouda_core.config.components import Resolver
-from ouda_core.config.document import Document
+from ouda_core.config.document import Document, Key
 from ouda_core.config.plan import Data, RunPlan, plan_run
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
@@ -37,9 +38,11 @@ class Shelf:
         key = json.dumps([config.source, config.target, config.test, config.plugins], default=str)
         if key not in self._kinds:
             resolver = Resolver(document, Registry(config.plugins))
-            written = {("source",): config.source, ("test",): config.test, ("target",): config.target}
+            written: dict[Key, Any] = {("source",): config.source, ("test",): config.test}
             if isinstance(config.target, list):
-                written |= {("target",): None} | {("target", i): each for i, each in enumerate(config.target)}
+                written |= {("target", index): each for index, each in enumerate(config.target)}
+            else:
+                written["target",] = config.target
             self._kinds[key] = {
                 type(resolver.dataset(value, place).component)
                 for place, value in written.items()

@@ -13,6 +13,7 @@ from ouda_core.experiments.sweep.folder import SweepFolder, mark_failed
 from ouda_core.experiments.sweep.jobs import Preparation, Run
 from ouda_core.experiments.sweep.pool import Pool
 from ouda_core.experiments.sweep.settings import SweepSettings
+from ouda_core.experiments.sweep.slurm import Cluster, Queue
 from ouda_core.experiments.sweep.trials import Trial
 
 Ended = tuple[Trial, str | None]
@@ -28,7 +29,11 @@ def run_sweep(
 ) -> list[Ended]:
     """Return the trials that were run. The others' results were reused."""
     ended = []
-    with folder.locked(), Pool(settings.resources, torch.cuda.device_count()) as launcher:
+    resources, queue = settings.resources, Queue(folder.path)
+    is_local = resources.launcher == "local"
+    launcher = Pool(resources, torch.cuda.device_count()) if is_local else Cluster(resources, queue)
+    with folder.locked(), launcher:
+        queue.cancel()
         pending = pending_in(folder, trials)
         _fetch_weights(pending)
         folder.lay_out(trials)
@@ -46,7 +51,9 @@ def _fetch_weights(trials: Sequence[Trial]) -> None:
         build_network(trial.blueprint, load_weights=True)
 
 
-def _launch(launcher: Pool, trials: list[Trial], folder: SweepFolder, *, keep: bool) -> Iterator[Ended]:
+def _launch(
+    launcher: Pool | Cluster, trials: list[Trial], folder: SweepFolder, *, keep: bool
+) -> Iterator[Ended]:
     # Models come first, so that no worker sits waiting for another to train one.
     prepared: set[str] = set()
     for shared, description in (("model", "Training source models"), ("features", "Embedding")):
