@@ -108,4 +108,4 @@ def _sorted_by_class(samples: Samples) -> bool:
     if samples.labels is None:
         return False
     classes = len(np.unique(samples.labels))
-    return 1 < classes == np.count_nonzero(np.diff(samples.labels)) + 1 < len(samples)
+    return 1 < classes == int(np.count_nonzero(np.diff(samples.labels))) + 1 < len(samples)
