@@ -1,5 +1,34 @@
 """`ouda report`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from ouda_core.cli.output import long_job, print_table, say
+
 app = typer.Typer()
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or of a sweep.")],
+) -> None:
+    """Write a page of tables and figures, and each of them as files, to DIR/report."""
+    with long_job():
+        from ouda_core.experiments.report.content import one_line
+        from ouda_core.experiments.report.writing import read_report, write_report
+
+        folder = folder.expanduser()
+        try:
+            content = read_report(folder)
+            page = write_report(content, folder / "report")
+        except KeyboardInterrupt as stop:
+            raise KeyboardInterrupt("Interrupted. Give the command again for the whole report.") from stop
+    table = content.main_table
+    for line in (*content.summary, "", table.caption):
+        say(one_line(line))
+    numbers = [title for title, numeric in zip(table.header, table.numeric, strict=True) if numeric]
+    print_table(table.header, [list(map(one_line, row)) for row in table.texts], numbers=numbers)
+    for line in (*table.notes, "", f"Wrote {page}"):
+        say(line)

@@ -1,0 +1,186 @@
+"""The papers' kind of table: methods down, each under its own source-only row, averaged over seeds."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ouda_core.experiments.report import protocols
+from ouda_core.experiments.report.content import Cell, Number, Table, grouped
+from ouda_core.experiments.report.runs import Run
+from ouda_core.experiments.report.trials import Trial, Variant
+
+SEEDS = "Mean ± sample standard deviation over seeds; (1 of 3) marks a cell with seeds still missing."
+_Values = dict[tuple[str, int], float | None]
+"""By column and seed. None stands for a trial that was planned and has no value."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One trial's part in one column."""
+
+    trial: Trial
+    column: str
+    value: float | None = None
+    baseline: float | None = None
+
+
+def read(
+    trials: Iterable[Trial],
+    measure: Callable[[Run], tuple[float | None, float | None]],
+    column: str | None = None,
+) -> list[Reading]:
+    """`measure` gives a value and its baseline. The column is the task, unless it is given."""
+    return [
+        Reading(trial, trial.task if column is None else column, *(measure(trial.run) if trial.run else ()))
+        for trial in trials
+    ]
+
+
+def over_seeds(values: Sequence[float | None], style: str = ".1f") -> Number | None:
+    present = [value for value in values if value is not None]
+    if not present:
+        return None
+    deviation = float(np.std(present, ddof=1)) if len(present) > 1 else None
+    remark = f"({len(present)} of {len(values)})" if len(present) < len(values) else ""
+    return Number(float(np.mean(present)), deviation, len(present), style, remark)
+
+
+def conditions(runs: Sequence[Run]) -> dict[str, str]:
+    """What must stand beside these runs' scores."""
+    described = {
+        "stream": [run.result["stream"] + " †" * run.order_follows_labels for run in runs],
+        "source data": ["used" if run.result["source_used"] else "not used" for run in runs],
+        "evaluation set": [
+            "test set" if run.result["evaluated_on"] == "test" else "streamed samples" for run in runs
+        ],
+    }
+    return {key: ", ".join(dict.fromkeys(values)) for key, values in described.items()}
+
+
+def order_notes(runs: Iterable[Run]) -> list[str]:
+    return [f"† {protocols.ORDER}"] if any(run.order_follows_labels for run in runs) else []
+
+
+def compare(
+    readings: Sequence[Reading],
+    *,
+    name: str,
+    title: str,
+    protocol: str | None,
+    notes: Sequence[str] = (),
+    style: str = ".1f",
+    average: bool = True,
+) -> list[Table]:
+    """One table, or none if nothing was measured."""
+    columns = list(dict.fromkeys(reading.column for reading in readings))
+    rows = {
+        variant: own
+        for variant, own in grouped(readings, lambda reading: reading.trial.variant).items()
+        if any(reading.value is not None for reading in own)
+    }
+    if not rows:
+        return []
+    runs = {variant: [each.trial.run for each in own if each.trial.run] for variant, own in rows.items()}
+    stated = {variant: conditions(own) for variant, own in runs.items()}
+    first = next(iter(stated.values()))
+    varying = [
+        key for key in first if key == "source data" or len({each[key] for each in stated.values()}) > 1
+    ]
+    layout = _Layout(columns, average and len(columns) > 1, style, _most_seeds(readings))
+
+    body: list[list[Cell]] = []
+    baselines = set()
+    groups = _by_baseline(rows)
+    for number, (baseline, variants) in enumerate(groups, 1):
+        if any(value is not None for value in baseline.values()):
+            baselines.add(len(body))
+            label = "source only" if len(groups) == 1 else f"source only ({number})"
+            body.append([label, *[""] * len(varying), *layout.cells(baseline)])
+        for variant in variants:
+            if variant.names_the_baseline and all(each.value == each.baseline for each in rows[variant]):
+                continue
+            values = {(each.column, each.trial.seed): each.value for each in rows[variant]}
+            body.append([str(variant), *(stated[variant][key] for key in varying), *layout.cells(values)])
+
+    facts = {"protocol": protocol} if protocol else {}
+    facts |= {key: value for key, value in first.items() if key not in varying} | {"seeds": str(layout.seeds)}
+    explained = [f"`{protocol}`: {protocols.MEANINGS[protocol]}."] if protocol else []
+    explained += [*notes, *([SEEDS] if layout.seeds > 1 else [])]
+    if layout.average and any(row[-1] is None for row in body):
+        explained.append("Only a row with every task and seed has an average.")
+    if len(baselines) > 1:
+        explained.append("Each method stands under its own source-only row.")
+    explained += order_notes(run for own in runs.values() for run in own)
+    header = ["method", *varying, *columns, *(["average"] if layout.average else [])]
+    return [
+        Table(
+            name=name,
+            title=title,
+            header=header,
+            rows=body,
+            notes=explained,
+            facts=facts,
+            baselines=frozenset(baselines),
+        )
+    ]
+
+
+def _most_seeds(readings: Sequence[Reading]) -> int:
+    return max(map(len, grouped(readings, lambda each: (each.trial.variant, each.column)).values()))
+
+
+@dataclass(frozen=True)
+class _Layout:
+    columns: Sequence[str]
+    average: bool
+    style: str
+    seeds: int
+
+    def cells(self, values: _Values) -> list[Number | None]:
+        keys = grouped(values, lambda key: key[0])
+        series = [[values[key] for key in keys.get(column, ())] for column in self.columns]
+        if self.average:
+            series.append(self._averages(values))
+        return [self._marked(over_seeds(each, self.style)) for each in series]
+
+    def _averages(self, values: _Values) -> list[float | None]:
+        """Each seed's mean over the columns, and nothing unless every seed has every column."""
+        seeds = dict.fromkeys(seed for _, seed in values)
+        grid = [[values.get((column, seed)) for column in self.columns] for seed in seeds]
+        return [] if any(None in row for row in grid) else np.array(grid).mean(1).tolist()
+
+    def _marked(self, cell: Number | None) -> Number | None:
+        if cell is None or cell.remark or cell.seeds == self.seeds:
+            return cell
+        return replace(cell, remark="(1 seed)" if cell.seeds == 1 else f"({cell.seeds} seeds)")
+
+
+def _by_baseline(rows: Mapping[Variant, Sequence[Reading]]) -> list[tuple[_Values, list[Variant]]]:
+    """Methods share a baseline if theirs overlap, and agree for every column and seed where they do."""
+    own = {
+        variant: {(each.column, each.trial.seed): each.baseline for each in readings}
+        for variant, readings in rows.items()
+    }
+    known = {
+        variant: {key: value for key, value in values.items() if value is not None}
+        for variant, values in own.items()
+    }
+    baselines: list[dict[tuple[str, int], float]] = []
+    places: dict[Variant, int] = {}
+    # The fullest rows go first, so that partial ones find the baseline that they overlap.
+    for variant in sorted(rows, key=lambda variant: -len(known[variant])):
+        fitting = (place for place, each in enumerate(baselines) if _agree(each, known[variant]))
+        places[variant] = next(fitting, len(baselines))
+        if places[variant] == len(baselines):
+            baselines.append({})
+        baselines[places[variant]] |= known[variant]
+    return [
+        ({key: baselines[place].get(key) for variant in variants for key in own[variant]}, variants)
+        for place, variants in grouped(rows, places.__getitem__).items()
+    ]
+
+
+def _agree(first: Mapping[tuple[str, int], float], second: Mapping[tuple[str, int], float]) -> bool:
+    shared = first.keys() & second.keys()
+    return all(first[key] == second[key] for key in shared) and bool(shared or not (first or second))

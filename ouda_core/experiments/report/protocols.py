@@ -1,0 +1,29 @@
+"""The words that must stand beside a number."""
+
+MEANINGS = {
+    "source_only": "no adaptation",
+    "unseen": "each batch, before the update on it",
+    "online": "each batch, after the update on it",
+    "last": "the evaluation set, after the last step",
+    "mean": "the evaluation set, averaged along the stream",
+}
+ON_THE_STREAM = ("unseen", "online")
+
+ORDER = (
+    "The stream's order or class mix follows the labels. A method that uses neighbouring samples or recent "
+    "class shares can gain `online` and `unseen` accuracy from the order itself, without a better model. "
+    "`last` answers each sample on its own."
+)
+NO_PROOF = (
+    "None of these proves a benefit: a model can grow confident and wrong, and it can leave the source "
+    "model's answers for better or for worse. They show a collapse to few classes, or a sudden change. "
+    "To know, label a sample and give it as `test`."
+)
+ESTIMATES = (
+    "These are estimates from one batch and a small sample of the source. They are noisy, and add up to no "
+    "guarantee: a bound also holds the error of the best joint model, which needs target labels."
+)
+DRIFTS = {
+    "source": "the mean squared distance of source features from the source-only model's",
+    "target": "the mean squared distance that target features moved in one step",
+}

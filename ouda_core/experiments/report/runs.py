@@ -1,0 +1,102 @@
+"""Reading a finished run."""
+
+import csv
+from collections import Counter
+from functools import cache, cached_property
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from ouda_core.experiments.run_folder import RunFolder
+from ouda_core.interfaces.errors import UserError
+from ouda_core.registry.catalogue import Registry
+
+_DETAILS_FORMAT = 1
+_NEEDED = ("method", "stream", "source_used", "evaluated_on", "classes", "nuclear_norm", "steps", "drift")
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.folder = folder = RunFolder(path)
+        self.result = folder.read_result()
+        if missing := [key for key in _NEEDED if key not in self.result]:
+            raise UserError(f"{folder.result} is not a run's result: it has no `{missing[0]}`")
+        try:
+            self.steps = list(folder.read_steps())
+        except (OSError, ValueError) as error:
+            raise UserError(f"{folder.steps} cannot be read: {error}. Restore it, or run again") from error
+        if len(self.steps) != self.result["steps"]:
+            found = f"{len(self.steps)} of {self.result['steps']} steps"
+            raise UserError(f"{folder.steps} has {found}. Restore it, or run again")
+
+    def score(self, protocol: str, section: str = "accuracy") -> float | None:
+        return self.result.get(section, {}).get(protocol)
+
+    @cached_property
+    def source_only_on_stream(self) -> float | None:
+        """The baseline of `unseen` and `online`. It is not `source_only` with a test set, or with repeats."""
+        if "correct" not in self.steps[0]:
+            return None
+        return 100 * sum(step["correct"]["source_only"] for step in self.steps) / self.result["samples"]
+
+    def series(self, *keys: str) -> tuple[np.ndarray, np.ndarray]:
+        """The steps whose record has a value under these nested keys, and the values."""
+        found = []
+        for step in self.steps:
+            value: Any = step
+            for key in keys:
+                value = None if value is None else value.get(key)
+            if value is not None:
+                found.append((step["step"], value))
+        numbers, values = np.array(found, dtype=float).reshape(-1, 2).T
+        return numbers, values
+
+    def accuracy_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        numbers, values = self.series("accuracy")
+        return np.r_[0, numbers], np.r_[self.result["accuracy"]["source_only"], values]
+
+    @cached_property
+    def details(self) -> dict[str, np.ndarray]:
+        file = self.folder.details
+        if not file.exists():
+            return {}
+        try:
+            with safe_open(file, "numpy") as opened:
+                newer = int((opened.metadata() or {})["format"]) > _DETAILS_FORMAT
+            tensors = {} if newer else safetensors.numpy.load_file(file)
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise UserError(f"{file} cannot be read: {error}. Remove it to report without it") from error
+        if newer:
+            raise UserError(f"{file} has a format newer than this ouda: upgrade it")
+        return tensors
+
+    @cached_property
+    def order_follows_labels(self) -> bool:
+        """Whether the stream arranges samples by class, or the data came arranged so."""
+        return _needs_labels(self.result["stream"]) or _comes_in_runs(self.folder.predictions)
+
+
+@cache
+def _needs_labels(stream: str) -> bool:
+    try:
+        return bool(Registry().load("stream", stream).needs_labels)
+    except UserError:
+        # A report runs no plugin file, so such a stream is judged by its answers alone.
+        return False
+
+
+def _comes_in_runs(predictions: Path) -> bool:
+    """The source model is blind to order, so its answers repeat beyond chance only if the classes do."""
+    if not predictions.exists():
+        return False
+    with predictions.open(encoding="utf-8", errors="replace", newline="") as lines:
+        answers = [row.get("source_prediction") for row in islice(csv.DictReader(lines), 20_000)]
+    if len(answers) < 2:
+        return False
+    chance = sum((count / len(answers)) ** 2 for count in Counter(answers).values())
+    repeats = sum(first == second for first, second in pairwise(answers)) / (len(answers) - 1)
+    return repeats - chance > max(0.1, 5 * (chance * (1 - chance) / len(answers)) ** 0.5)
