@@ -112,7 +112,7 @@ def _by_class(details: Mapping[str, np.ndarray], first: int, last: int) -> Figur
         if labels in details:
             _scatter_classes(axes, points, details[labels])
         else:
-            axes.scatter(*points.T, s=9, color="#888888", linewidths=0)
+            axes.scatter(points[:, 0], points[:, 1], s=9, color="#888888", linewidths=0)
         _frame(axes, f"{title} ({name})")
     return figure
 
@@ -124,7 +124,7 @@ def _scatter_classes(axes: Axes, points: np.ndarray, labels: np.ndarray) -> None
     for place, marker in enumerate(plotting.MARKERS[:7]):
         own = labels % 7 == place
         colours = colormaps["tab10"](labels[own] % 10)
-        axes.scatter(*points[own].T, s=13, c=colours, marker=marker, linewidths=0, alpha=0.85)
+        axes.scatter(points[own, 0], points[own, 1], s=13, c=colours, marker=marker, linewidths=0, alpha=0.85)
     for each in present if len(present) <= _MOST_NUMBERED else ():
         own = points[labels == each]
         centre = own[np.linalg.norm(own[:, None] - own, axis=2).sum(1).argmin()]

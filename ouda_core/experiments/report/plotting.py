@@ -86,7 +86,9 @@ def thinned(values: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
     """Means of neighbouring steps, along the last axis, where there are too many to draw."""
     if values.shape[-1] <= most:
         return values
-    return np.stack([part.mean(-1) for part in np.array_split(values, most, axis=-1)], axis=-1)
+    size = math.ceil(values.shape[-1] / most)
+    parts = np.split(values, range(size, values.shape[-1], size), axis=-1)
+    return np.stack([part.mean(-1) for part in parts], axis=-1)
 
 
 def line(axes: Axes, steps: np.ndarray, values: np.ndarray, style: int) -> Line2D:
@@ -115,7 +117,7 @@ def baseline(axes: Axes, value: float) -> Line2D:
 def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], width: int = 44) -> float:
     """Below the axes, where it hides no line, within `width` letters. Return its height in inches."""
     names = [label(name, width) for name, _ in entries]
-    columns = int(np.clip((width + 16) // (max(map(len, names), default=0) + 10), 1, 3))
+    columns = int(np.clip((width + 16) // (max(map(len, names), default=0) + 13), 1, 3))
     below = axes.transAxes + ScaledTranslation(0, -0.38, axes.figure.dpi_scale_trans)
     made = axes.legend(
         [artist for _, artist in entries],

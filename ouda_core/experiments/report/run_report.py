@@ -122,7 +122,8 @@ def _without_labels(run: Run) -> list[Table | Picture]:
         [f"classes ever predicted, of {len(result['classes'])}", Number(len(answered), style=".0f")],
         ["nuclear norm, source-only", Number(result["nuclear_norm"]["source_only"], style=".3f")],
         ["nuclear norm, after the last step", Number(result["nuclear_norm"]["last"], style=".3f")],
-        *([f"mean {side} drift", Number(value, style=".4g")] for side, value in result["drift"].items()),
+        ["mean source drift", Number(result["drift"]["source"], style=".4g")],
+        ["mean target drift", Number(result["drift"]["target"], style=".4g")],
     ]
     return [
         Table(

@@ -30,7 +30,7 @@ def _sensitivity(trials: Sequence[Trial], key: str) -> Table:
         stated = conditions([trial.run for trial, _ in own if trial.run])
         columns = [[trial.run for trial, value in own if value == column] for column in values]
         for protocol in _SHOWN:
-            cells = [over_seeds([run and run.score(protocol) for run in runs]) for runs in columns]
+            cells = [over_seeds([run.score(protocol) if run else None for run in runs]) for runs in columns]
             if any(cells):
                 baselines |= {len(rows)} if protocol == "source_only" else set()
                 rows.append([task, str(variant), stated["stream"], stated["source data"], protocol, *cells])
