@@ -12,7 +12,7 @@ def choose(facts: Facts) -> str:
     Features learnt from the source alone have to move, and augmentation shows them where to. Features
     of a pretrained trunk already separate the classes, and following them is cheaper and safer.
     """
-    return "tune" if facts.inputs.kind == "images" and facts.trained == "all" else "track"
+    return "tune" if facts.augments and facts.trained == "all" else "track"
 
 
 def track(facts: Facts) -> dict[str, Any]:

@@ -3,12 +3,15 @@
 import math
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from ouda_core import Embedded, Model
 from ouda_plugins.aligners.entropy import mean_entropy
 from ouda_plugins.aligners.self_training import SelfTraining
+
+# A rate of some percent needs this many samples to be measured.
+_DOUBT_HORIZON = 720
 
 
 class Infomax(SelfTraining):
@@ -20,17 +23,43 @@ class Infomax(SelfTraining):
         horizon: NonNegativeInt = 0
         """Average that mean over about this many samples, so that it means something for small
         batches. With 0 it is each batch's own."""
+        tolerance: float | None = Field(default=None, gt=1)
+        """A class more than this factor above or below an even share is pushed no harder."""
+        doubt: float | None = Field(default=None, gt=0, le=1)
+        """Push in full only while augmentation changes the class of this share of the images, and by the
+        square of the ratio below it. Uneven answers that are stable mean an uneven stream, not a bias."""
 
     options: Options
+
+    @property
+    def views(self) -> int:  # type: ignore[override]
+        return 0 if self.options.doubt is None else 1
 
     def setup(self, model: Model) -> None:
         super().setup(model)
         self.shares = torch.full((model.classes,), 1 / model.classes, device=model.device)
+        self.changed = torch.zeros((), device=model.device)
+        self.samples = 0.0
 
     def own_loss(self, target: Embedded) -> Tensor:
         mean = target.logits.softmax(1).mean(0)
         kept = math.exp(-len(target) / self.options.horizon) if self.options.horizon else 0.0
         self.shares = mean.detach().lerp(self.shares, kept)
-        # With the batch's own shares this has the value and, on the simplex, the gradient of Σ m log m.
-        evenness = -(mean * self.shares.clamp_min(1e-12).log()).sum()
-        return mean_entropy(target.logits) - self.options.diversity * evenness
+        # With the batch's own shares this has the value and, on the simplex, the gradient of −Σ m log m.
+        evenness = -(mean * self._bounded(self.shares).log()).sum()
+        return mean_entropy(target.logits) - self.options.diversity * self._need(target) * evenness
+
+    def _bounded(self, shares: Tensor) -> Tensor:
+        if self.options.tolerance is None:
+            return shares.clamp_min(1e-12)
+        return shares.clamp(1 / self.options.tolerance / len(shares), self.options.tolerance / len(shares))
+
+    def _need(self, target: Embedded) -> Tensor | float:
+        if self.options.doubt is None:
+            return 1.0
+        kept = math.exp(-len(target) / _DOUBT_HORIZON)
+        self.changed = (
+            kept * self.changed + (target.views[0].logits.argmax(1) != target.logits.argmax(1)).sum()
+        )
+        self.samples = kept * self.samples + len(target)
+        return (self.changed / self.samples / self.options.doubt).clamp_max(1).square()

@@ -34,6 +34,7 @@ class Cnn(Backbone):
         """Channels of the three blocks."""
 
     options: Options
+    augments = True
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
         if inputs.kind != "images":

@@ -19,6 +19,7 @@ class Timm(Backbone):
         """A name from `timm.list_pretrained()` or `timm.list_models()`."""
 
     options: Options
+    augments = True
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
         require_images("timm", inputs)

@@ -30,6 +30,7 @@ class Torchvision(Backbone):
         """A name from `torchvision.models.list_models()`."""
 
     options: Options
+    augments = True
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
         require_images("torchvision", inputs)
@@ -57,7 +58,8 @@ class Torchvision(Backbone):
             return models.get_model(name, weights="DEFAULT" if download else None)
         except OSError as error:
             raise UserError(
-                f"backbone.model: cannot get `{name}`: {error}\nWith no network, give a file as `backbone.weights`."
+                f"backbone.model: cannot get `{name}`: {error}\n"
+                "With no network, give a file as `backbone.weights`."
             ) from error
 
 

@@ -29,7 +29,7 @@ class Belief(Stateful):
         self.recent = torch.full((classes,), 1 / classes, dtype=torch.float64)
         self.predictors = self.recent.repeat(len(_BET), 1)
         self.credit = torch.full((len(_BET),), 1 / len(_BET), dtype=torch.float64)
-        self.evidence = -_EVIDENCE / 2
+        self.evidence = -_EVIDENCE
         self.lead = 0.0
         self.lead_samples = 0.0
 

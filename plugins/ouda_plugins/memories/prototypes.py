@@ -13,11 +13,13 @@ from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference
 from ouda_plugins.crowding import Crowding
 from ouda_plugins.memories.geometry import Cosine, Gaussian
 from ouda_plugins.memories.linear_head import head_weights
+from ouda_plugins.memories.shift import Shift
 
 # Sharper than the answer, so that a class does not collect the tails of all the others.
 _ASSIGNMENT_SHARPNESS = 2.0
-# A batch whose mean residual has this many times the energy that chance gives marks a sudden change.
-_JUMP = 4.0
+# The head leads the average, because it knows the boundaries that are not linear.
+_HEAD_SHARE = 2 / 3
+_PROBATION = 200
 
 
 class Prototypes(Memory):
@@ -40,6 +42,8 @@ class Prototypes(Memory):
         """The classes' offsets forget over this many samples for each class."""
         shift_horizon: PositiveInt = 200
         """The shared shift forgets over this many samples."""
+        follow: Literal["both", "shift", "offsets", "nothing"] = "both"
+        """What is learnt from the stream. `nothing` leaves the classifier as it was fitted."""
         cautious: bool = True
         """Decline while the stream is lopsided or comes in runs."""
 
@@ -59,6 +63,8 @@ class Prototypes(Memory):
         self.space = space(normalize(weights - weights.mean(0)))
         self.on_trunk = False
         self.crowding = Crowding(model)
+        self.fitted_crowding = Crowding(model)
+        self.even_samples = 0
         self.trust = 0.0
         self.declined = False
         self._start()
@@ -75,8 +81,7 @@ class Prototypes(Memory):
         self._start()
 
     def _start(self) -> None:
-        self.shift = torch.zeros_like(self.space.means[0])
-        self.shift_samples = 0.0
+        self.shift = Shift(self.space.means[0], self.options.shift_horizon, self.options.source_worth)
         self.sums = torch.zeros_like(self.space.means)
         self.counts = torch.zeros_like(self.space.counts)
 
@@ -94,30 +99,37 @@ class Prototypes(Memory):
         def assign() -> Tensor:
             return (_ASSIGNMENT_SHARPNESS * self._adapted_logits(model, target, answer.received)).softmax(1)
 
+        if self.options.follow == "nothing":
+            return None
         points = self._points(target)
-        self._follow_shift(self.space.unexplained(points - self.shift, assign()))
+        if self.options.follow != "offsets":
+            self.shift.follow(self.space.unexplained(points - self.shift.value, assign()))
         assignments = assign()
-        kept = math.exp(-len(target) / (self.options.horizon * model.classes))
-        self.counts = kept * self.counts + assignments.sum(0)
-        self.sums = kept * self.sums + assignments.T @ (points - self.shift)
+        if self.options.follow != "shift":
+            kept = math.exp(-len(target) / (self.options.horizon * model.classes))
+            self.counts = kept * self.counts + assignments.sum(0)
+            self.sums = kept * self.sums + assignments.T @ (points - self.shift.value)
         self.crowding.update(assignments.argmax(1))
-        return self._judge()
+        if not self.options.cautious:
+            return self._act_on(1.0)
+        return self._act_on(self._trust(target, answer.received))
 
-    def _follow_shift(self, residuals: Tensor) -> None:
-        samples, mean = len(residuals), residuals.mean(0)
-        self.shift_samples = self.shift_samples * math.exp(-samples / self.options.shift_horizon) + samples
-        gain = samples / (self.shift_samples + self.options.source_worth)
-        if samples > 1:
-            chance = float(residuals.var(0).sum()) / samples
-            gain = max(gain, 1 - _JUMP * chance / max(float(mean.square().sum()), 1e-20))
-        self.shift = self.shift + gain * mean
+    def _trust(self, target: Embedded, head: Tensor) -> float:
+        """A shift can spread one class over all of them, so at first the fitted answers must be even too.
 
-    def _judge(self) -> Notice | None:
+        Once they have been for a while they are ignored, as a drift may well crowd them.
+        """
+        trust = float(torch.minimum(self.crowding.trust_in_shares(), self.crowding.trust_in_order()))
+        self.fitted_crowding.update(self._fitted_logits(target, head).argmax(1))
+        if self.even_samples < _PROBATION and self.fitted_crowding.trust_in_shares() == 0:
+            trust = 0.0
+        self.even_samples = self.even_samples + len(target) if trust > 0 else 0
+        return trust
+
+    def _act_on(self, trust: float) -> Notice | None:
         """Set how far to trust what was learnt, and say so when declining starts."""
-        trust = 1.0
-        if self.options.cautious:
-            trust = float(torch.minimum(self.crowding.trust_in_shares(), self.crowding.trust_in_order()))
-        self.trust = trust if self.space.shows(self.shift, self.shift_samples) else 0.0
+        shown = self.options.follow == "offsets" or self.space.shows(self.shift.value, self.shift.samples)
+        self.trust = trust if shown else 0.0
         if trust > 0:
             self.declined = self.declined and trust < 1
             return None
@@ -130,27 +142,30 @@ class Prototypes(Memory):
         if self.options.head == "correct":
             return head
         scores = self.space.scores(self._points(target), self.space.means)
-        return scores if self.options.head == "replace" else (scores + head) / 2
+        return scores if self.options.head == "replace" else scores.lerp(head, _HEAD_SHARE)
 
     def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
         worth, points = self.options.source_worth, self._points(target)
         prototypes = (worth * self.space.means + self.sums) / (worth + self.counts[:, None])
-        scores = self.space.scores(points - self.shift, prototypes)
+        scores = self.space.scores(points - self.shift.value, prototypes)
         if self.options.head == "replace":
             return scores
         if self.options.head == "correct":
             return head + scores - self.space.scores(points, self.space.means)
         if isinstance(self.space, Gaussian) and self.on_trunk:
             head = (
-                head - target.logits + model.embed(target.trunk - self.space.displacement(self.shift)).logits
+                head
+                - target.logits
+                + model.embed(target.trunk - self.space.displacement(self.shift.value)).logits
             )
-        return (scores + head) / 2
+        return scores.lerp(head, _HEAD_SHARE)
 
     def _vectors(self, batch: Embedded | Reference) -> Tensor:
         return batch.trunk if self.on_trunk and batch.trunk is not None else batch.features
 
     def _points(self, target: Embedded) -> Tensor:
         # A step asks for the same batch several times, and whitening is most of its cost.
-        if self._placed is None or self._placed[0] is not target.features:
-            self._placed = (target.features, self.space.place(self._vectors(target)))
+        vectors = self._vectors(target)
+        if self._placed is None or not torch.equal(self._placed[0], vectors):
+            self._placed = (vectors.clone(), self.space.place(vectors))
         return self._placed[1]

@@ -11,7 +11,7 @@ class Pull(Memory):
     """Pulls every adapting weight equally towards its fitted value. Needs no source data, even to fit."""
 
     class Options(Memory.Options):
-        weight: NonNegativeFloat = 0.01
+        weight: NonNegativeFloat = 0.1
         """Multiplies the penalty, ½ Σ (θ − θ₀)²."""
 
     options: Options

@@ -1,0 +1,50 @@
+"""A running average of the adapting weights."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from ouda_core import Answer, Embedded, Memory, Model
+
+# On a young stream the average covers this part of it, so that it does not lag behind.
+_RECENT_PART = 0.15
+
+
+class Average(Memory):
+    """Answers with the average of the recent weights, in which the noise of single steps cancels.
+
+    It replaces the head's logits, so list it first.
+    """
+
+    class Options(Memory.Options):
+        horizon: PositiveInt = 2000
+        """The average forgets over at most this many samples."""
+
+    options: Options
+
+    def setup(self, model: Model) -> None:
+        self.slow = deepcopy(model).requires_grad_(False)
+        self.samples = 0
+        self._answered: tuple[Tensor, Tensor] | None = None
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        super().restore(state)
+        self._answered = None
+
+    def observe(self, model: Model, target: Embedded, answer: Answer) -> None:
+        self.samples += len(target)
+        share = min(1.0, len(target) / min(self.options.horizon, _RECENT_PART * self.samples))
+        for slow, live in zip(self.slow.state_dict().values(), model.state_dict().values(), strict=True):
+            if slow.is_floating_point():
+                slow.lerp_(live, share)
+        self._answered = None
+
+    def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
+        if self.samples == 0:
+            return answer.logits
+        if self._answered is None or not torch.equal(self._answered[0], target.trunk):
+            self._answered = (target.trunk.clone(), self.slow.embed(target.trunk).logits)
+        return self._answered[1].clone()

@@ -1,0 +1,98 @@
+"""The default on made streams, whose right answer is known."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+from ouda_core import Adapter
+from ouda_core.config.plan import plan_source
+from ouda_core.config.reading import open_config
+
+
+@pytest.mark.parametrize(
+    ("backbone", "label"),
+    [
+        ("cnn", "auto → tune"),
+        ({"name": "cnn", "train": "bottleneck"}, "auto → track"),
+        ("timm", "auto → track"),
+    ],
+)
+def test_it_chooses_by_the_backbone_and_needs_no_source(backbone, label):
+    method = plan_source(open_config({"source": "demo/fonts", "backbone": backbone})).blueprint.method
+    assert method.label == label
+    assert method.settings.source_free
+    assert "guard" in [memory.name for memory in method.memories]
+
+
+@pytest.mark.parametrize("batch_size", [1, 36])
+@pytest.mark.parametrize("course", ["constant", "growing", "sudden"])
+def test_it_follows_an_offset(fit, world, course, batch_size):
+    labels, time = world.shuffled(600), np.linspace(0, 1, 600)[:, None]
+    size = {"constant": 1, "growing": time, "sudden": time > 0.5}[course]
+    source, adapted, _ = world.stream(fit(), world.draw(labels, 3 * size), labels, batch_size)
+    assert adapted[-150:].mean() > source[-150:].mean() + 0.05
+
+
+def test_it_declines_on_a_lopsided_stream_and_says_so(fit, world):
+    labels = world.random.choice(10, 1000, p=[0.955] + [0.005] * 9)
+    source, adapted, notices = world.stream(fit(), world.draw(labels, 1), labels)
+    assert (source == adapted).all()
+    assert len(notices) == 1
+    assert "decline" in notices[0]
+
+
+def test_it_adapts_again_when_the_stream_evens_out(fit, world):
+    labels = np.concatenate([np.zeros(300, int), world.shuffled(900)])
+    source, adapted, _ = world.stream(fit(), world.draw(labels, 3), labels)
+    assert adapted[-300:].mean() > source[-300:].mean() + 0.05
+
+
+def test_it_corrects_a_users_head_without_any_source(world):
+    labels = np.arange(400) % 10
+    logistic, head = LogisticRegression().fit(world.draw(labels), labels), nn.Linear(128, 10)
+    head.load_state_dict({"weight": torch.tensor(logistic.coef_), "bias": torch.tensor(logistic.intercept_)})
+    labels = world.shuffled(900)
+    vectors = world.draw(labels, 3)
+    source, adapted, _ = world.stream(Adapter.wrap(nn.Sequential(head), device="cpu"), vectors, labels)
+    assert (source == (logistic.predict(vectors) == labels)).all()
+    assert adapted[-300:].mean() > source[-300:].mean() + 0.05
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    """Three overlapping classes in eight columns of mixed units: a maker of rows, an adapter, a peer."""
+    random, units = np.random.default_rng(0), 10.0 ** np.arange(-3, 5)
+
+    def rows(labels, offset=0.0):
+        noise = random.normal(size=(len(labels), 8))
+        return (2 * np.eye(3, 8)[labels] + noise + offset * np.array([1, -1, 0, 1, -1, 1, 1, -1])) * units
+
+    file, labels = tmp_path_factory.mktemp("table") / "source.csv", np.arange(900) % 3
+    header = ",".join([*"abcdefgh", "label"])
+    np.savetxt(file, np.c_[source := rows(labels), labels], "%.8g", ",", header=header, comments="")
+    adapter = Adapter.fit({"source": str(file), "device": "cpu"}, "backbone.iterations=300")
+    return rows, adapter, make_pipeline(StandardScaler(), LogisticRegression()).fit(source, labels)
+
+
+def test_on_a_table_it_matches_logistic_regression_and_removes_an_offset(table, world):
+    rows, adapter, logistic = table
+    labels = world.random.integers(3, size=1500)
+    clean = rows(labels)
+    assert (adapter.predict(clean, adapted=False).argmax(1).numpy() == labels).mean() > (
+        logistic.score(clean, labels) - 0.02
+    )
+    adapter.reset()
+    source, adapted, _ = world.stream(adapter, rows(labels, 0.8), labels)
+    assert adapted.mean() > source.mean() + 0.05
+
+
+def test_on_a_table_a_change_of_class_shares_is_not_taken_for_an_offset(table, world):
+    rows, adapter, _ = table
+    labels = world.random.choice(3, 1500, p=[0.5, 0.3, 0.2])
+    adapter.reset()
+    source, adapted, _ = world.stream(adapter, rows(labels), labels)
+    assert (source == adapted).all()
