@@ -49,6 +49,9 @@ class Stream(Component, ABC):
         """Yield the batches in order."""
 
     def in_batches(self, rows: np.ndarray) -> Iterator[Delivery]:
-        """Cut rows into batches; the last may be short."""
-        for start in range(0, len(rows), self.options.batch_size):
-            yield Delivery(rows[start : start + self.options.batch_size])
+        """Cut rows into batches. A remainder of under a quarter of a batch joins the one before it,
+        because a whole step on a few samples can undo what the stream has gained."""
+        size = self.options.batch_size
+        cuts = [cut for cut in range(size, len(rows), size) if 4 * (len(rows) - cut) >= size]
+        if len(rows):
+            yield from map(Delivery, np.split(rows, cuts))
