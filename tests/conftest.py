@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+# Parallel workers take a core each. This must be set before torch is imported.
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):

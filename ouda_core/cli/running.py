@@ -9,17 +9,10 @@ import typer
 
 from ouda_core.cli.arguments import ConfigWords, Overwrite, Resume, config_and_overrides
 from ouda_core.cli.output import long_job, print_table, say
+from ouda_core.experiments.report.protocols import MEANINGS
 from ouda_core.interfaces.errors import UserError
 
 app = typer.Typer()
-
-_PROTOCOLS = {
-    "source_only": "no adaptation",
-    "unseen": "each batch, before the update on it",
-    "online": "each batch, after the update on it",
-    "last": "the evaluation set, after the last step",
-    "mean": "the evaluation set, averaged along the stream",
-}
 
 
 @app.command()
@@ -61,7 +54,7 @@ def _print_result(result: Mapping[str, Any]) -> None:
         say("The target has no labels, so there is no accuracy. The answers are in predictions.csv.")
         return
     rows = [
-        (key, f"{value:.1f}", f"{result['balanced_accuracy'][key]:.1f}", _PROTOCOLS[key])
+        (key, f"{value:.1f}", f"{result['balanced_accuracy'][key]:.1f}", MEANINGS[key])
         for key, value in result["accuracy"].items()
     ]
     print_table(("protocol", "accuracy", "balanced", "meaning"), rows, numbers=("accuracy", "balanced"))

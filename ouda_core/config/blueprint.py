@@ -39,7 +39,12 @@ def draw_up(
 ) -> Blueprint:
     """Choose and check the backbone and the method that a config gives for these inputs."""
     chosen = choose_backbone(resolver, backbone, Facts(inputs=inputs, has_source=has_source))
-    facts = Facts(inputs=inputs, trained=chosen.component.options.train, has_source=has_source)
+    facts = Facts(
+        inputs=inputs,
+        trained=chosen.component.options.train,
+        augments=chosen.component.augments,
+        has_source=has_source,
+    )
     composed = resolve_method(resolver, method, facts)
     check_method(resolver, composed, facts)
     return Blueprint(inputs, tuple(classes), chosen, composed, seed)

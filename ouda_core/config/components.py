@@ -21,6 +21,7 @@ ComponentT = TypeVar("ComponentT", bound=Component, covariant=True)
 class Chosen(Generic[ComponentT]):
     name: str
     component: ComponentT
+    origin: str = ""
 
     def as_config(self) -> dict[str, Any]:
         return {"name": self.name, **self.component.options.model_dump(mode="json")}
@@ -66,7 +67,8 @@ class Resolver:
         if inspect.isabstract(target):
             missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
             raise self.document.error(key, f"the {kind} `{name}` must define `{missing}`")
-        return Chosen(name, target(**dict(validated(target.Options, options, self.document, key))))
+        component = target(**dict(validated(target.Options, options, self.document, key)))
+        return Chosen(name, component, self.registry.find(kind, name).origin)
 
     def dataset(self, value: Any, key: Key) -> Chosen[Dataset]:
         """Also reads `name/part`, and a bare path as what it is."""

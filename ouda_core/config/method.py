@@ -65,6 +65,8 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     if written.get("name") is None and not any(_is_list(written.get(key)) for key in _LISTS):
         written["name"] = "auto"
     names, composition = _expand(resolver, written, facts, ())
+    if any(isinstance(written.get(key), list | str) for key in _LISTS):
+        names = ()  # With other components it is no longer the method of that name.
     settings = validated(MethodSettings, composition, resolver.document, KEY)
     method = Method(
         names,

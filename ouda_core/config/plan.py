@@ -1,5 +1,6 @@
 """A config with its data read and every component chosen: all that can fail before training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,11 @@ class RunPlan(SourcePlan):
         read = [("source", self.source), *(("target", each) for each in self.targets), ("test", self.test)]
         return [f"{side}: {note}" for side, data in read if data for note in data.samples.notes]
 
+    @property
+    def later_samples(self) -> list[Samples]:
+        """What is read only after the source stage."""
+        return [each.samples for each in (*self.targets, self.test) if each]
+
     def as_config(self) -> dict[str, Any]:
         """The config with nothing left to a default."""
         targets = [target.dataset.as_config() for target in self.targets]
@@ -64,13 +70,20 @@ class RunPlan(SourcePlan):
         return resolved | self.config.model_dump(mode="json", exclude=set(resolved))
 
 
-def plan_source(document: Document) -> SourcePlan:
+Reader = Callable[[Dataset, str], Samples]
+
+
+def read_checked(dataset: Dataset, what: str) -> Samples:
+    return checked(dataset.read(), what)
+
+
+def plan_source(document: Document, read: Reader = read_checked) -> SourcePlan:
     config = validated(Config, document.data, document, ())
     resolver = Resolver(document, Registry(config.plugins))
     if config.source is None:
         return SourcePlan(config, resolver, None, blueprint_without_source(resolver, config))
     dataset = resolver.dataset(config.source, ("source",))
-    samples = checked(dataset.component.read(), "source")
+    samples = read(dataset.component, "source")
     if samples.labels is None:
         message = " ".join(["has no labels, and the source model is trained on them.", *samples.notes])
         raise document.error(("source",), message)
@@ -90,18 +103,18 @@ def plan_source(document: Document) -> SourcePlan:
     return SourcePlan(config, resolver, Data(dataset, samples), blueprint)
 
 
-def plan_run(document: Document) -> RunPlan:
-    plan = plan_source(document)
+def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
+    plan = plan_source(document, read)
     config, resolver = plan.config, plan.resolver
     if plan.source is None:
         raise document.error(("source",), "this key is required; without it, use `ouda fit` and `ouda adapt`")
     if config.target in (None, []):
         raise document.error(("target",), "this key is required")
     if isinstance(config.target, list):
-        targets = [_read(plan, item, ("target", index)) for index, item in enumerate(config.target)]
+        targets = [_read(plan, read, item, ("target", index)) for index, item in enumerate(config.target)]
     else:
-        targets = [_read(plan, config.target, ("target",))]
-    test = None if config.test is None else _read(plan, config.test, ("test",))
+        targets = [_read(plan, read, config.target, ("target",))]
+    test = None if config.test is None else _read(plan, read, config.test, ("test",))
     if test and test.samples.labels is None:
         raise document.error(("test",), "has no labels to evaluate with")
 
@@ -117,16 +130,18 @@ def plan_run(document: Document) -> RunPlan:
         raise document.error(("stream",), f"`{stream.name}` delivers no sample of this target")
 
     monitors = [_monitor(resolver, item, ("monitor", index)) for index, item in enumerate(config.monitor)]
+    if len({monitor.name for monitor in monitors}) < len(monitors):
+        raise document.error(("monitor",), "values are recorded by name, so each name may appear only once")
     return RunPlan(
         config, resolver, plan.source, plan.blueprint, targets, test, stream, layout, deliveries, monitors
     )
 
 
-def _read(plan: SourcePlan, value: Any, key: Key) -> Data:
+def _read(plan: SourcePlan, read: Reader, value: Any, key: Key) -> Data:
     dataset = plan.resolver.dataset(value, key)
     what = ".".join(map(str, key))
     samples = conform(
-        checked(dataset.component.read(), what),
+        read(dataset.component, what),
         plan.blueprint.inputs,
         plan.blueprint.classes,
         what,

@@ -49,7 +49,18 @@ class MethodSettings(StrictModel):
     optimizer: OptimizerSettings = OptimizerSettings()
 
 
-class Runtime(StrictModel):
+class Speed(StrictModel):
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the trunk's and the encoder's arithmetic. Weights, losses and memories stay in float32."""
+    compile: bool = False
+    """Compile the frozen trunk with `torch.compile`, which takes a while and needs a compiler."""
+
+    def departures(self) -> list[str]:
+        """The choices that change computed values, for the keys of caches."""
+        return [self.precision] * (self.precision != "float32") + ["compiled"] * self.compile
+
+
+class Runtime(Speed):
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """`auto` takes CUDA where there is a GPU."""
     cache: bool = True

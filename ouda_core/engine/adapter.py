@@ -56,6 +56,8 @@ class Adapter:
         factory: str | None = None,
         seed: int = 0,
         device: str = "auto",
+        precision: str = "float32",
+        compile: bool = False,
         plugins: Sequence[str | Path] = (),
     ) -> "Adapter":
         """Adapt a copy of a trained classifier, whose layer `head` gives the logits. Nothing is retrained.
@@ -63,7 +65,14 @@ class Adapter:
         `source` yields pairs of inputs and labels, and is read once. `shape` is that of one input.
         `factory` names a function that builds the module, so that a saved model can load without it.
         """
-        settings = {"method": method, "seed": seed, "device": device, "plugins": list(plugins)}
+        settings = {
+            "method": method,
+            "seed": seed,
+            "device": device,
+            "precision": precision,
+            "compile": compile,
+            "plugins": list(plugins),
+        }
         return cls(
             wrapping.wrap(
                 module,
@@ -87,6 +96,8 @@ class Adapter:
         module: nn.Module | None = None,
         allow_code: bool = False,
         device: str = "auto",
+        precision: str = "float32",
+        compile: bool = False,
         plugins: Sequence[str | Path] = (),
     ) -> "Adapter":
         """Go on where a saved model stopped or, with another `method`, from its fitted weights.
@@ -100,6 +111,8 @@ class Adapter:
                 "method": method,
                 "source": source if named else None,
                 "device": device,
+                "precision": precision,
+                "compile": compile,
                 "plugins": list(plugins),
             }
         )

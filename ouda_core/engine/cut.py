@@ -58,7 +58,9 @@ def check_cut(network: Network, cut: Cut, key: str) -> None:
         raise UserError(f"{key}: the backbone has no {what} within `{cut.scope}`: choose another part")
 
 
-def split(network: Network, cut: Cut, inputs: InputSpec, device: torch.device) -> tuple[nn.Sequential, Model]:
+def split(
+    network: Network, cut: Cut, inputs: InputSpec, device: torch.device, *, autocast: bool = False
+) -> tuple[nn.Sequential, Model]:
     """Mark the weights that change, and end the trunk before the first part that does."""
     whole = as_module(network).to(device).eval().requires_grad_(False)
     for weight in _changing(network, cut):
@@ -74,7 +76,10 @@ def split(network: Network, cut: Cut, inputs: InputSpec, device: torch.device) -
     trunk, encoder = nn.Sequential(OrderedDict(parts[:end])), nn.Sequential(OrderedDict(parts[end:]))
     features = encoder(trunk(example_input(network, inputs).to(device)))
     classes = network.head(features).shape[1]
-    return trunk, Model(encoder, network.head, classes=classes, width=features.shape[1], device=device).eval()
+    model = Model(
+        encoder, network.head, classes=classes, width=features.shape[1], device=device, autocast=autocast
+    )
+    return trunk, model.eval()
 
 
 def _changing(network: Network, cut: Cut) -> list[nn.Parameter]:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.settings import Runtime
 from ouda_core.engine import loop
-from ouda_core.engine.cut import check_cut, split
-from ouda_core.engine.isolation import RandomState, plain_mode
+from ouda_core.engine.cut import as_module, batch_norms, check_cut, split
+from ouda_core.engine.isolation import RandomState, choose_device, plain_mode
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
 from ouda_core.engine.trunk import Trunk
@@ -26,7 +27,9 @@ GIVE_SOURCE = "give the source (`--source`, or `source` in a config or in Python
 
 def check_network(network: Network, blueprint: Blueprint) -> None:
     """Refuse a method that asks for something that this network does not have."""
-    check_cut(network, cut_for(blueprint.method), "method.adapt")
+    check_cut(network, cut := cut_for(blueprint.method), "method.adapt")
+    if cut.statistics and not blueprint.method.descends and not batch_norms(as_module(network), cut):
+        raise UserError("method.statistics: the network has no batch norm, so nothing would adapt")
     if blueprint.method.descends and blueprint.method.views and network.augment is None:
         raise UserError(f"method: it needs augmented views, but `{blueprint.backbone.name}` makes none")
 
@@ -34,8 +37,9 @@ def check_network(network: Network, blueprint: Blueprint) -> None:
 class Engine:
     """Works on the trunk's output. `Adapter`, `ouda run` and `ouda adapt` all drive this."""
 
-    def __init__(self, blueprint: Blueprint, network: Network, device: torch.device) -> None:
+    def __init__(self, blueprint: Blueprint, network: Network, runtime: Runtime) -> None:
         check_network(network, blueprint)
+        device = choose_device(runtime.device)
         self.blueprint = blueprint
         self.network = network
         self.device = device
@@ -46,8 +50,14 @@ class Engine:
         self.random = RandomState(blueprint.seed, device)
         self._backup = Backup()
         with self.random.active():
-            layers, model = split(network, cut_for(blueprint.method), blueprint.inputs, device)
-            self.trunk = Trunk(layers, network.preprocessing, device)
+            layers, model = split(
+                network,
+                cut_for(blueprint.method),
+                blueprint.inputs,
+                device,
+                autocast=runtime.precision == "bfloat16",
+            )
+            self.trunk = Trunk(layers, network.preprocessing, device, runtime)
             self.fitted = Learner(deepcopy(model), blueprint.method)
             self.live = Learner(model, blueprint.method)
 

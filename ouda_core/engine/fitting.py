@@ -1,5 +1,8 @@
 """The source stage: build, train, consolidate."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import torch
 
 from ouda_core.config.blueprint import Blueprint
@@ -11,6 +14,7 @@ from ouda_core.engine.isolation import RandomState, choose_device, plain_mode
 from ouda_core.engine.rows import Rows
 from ouda_core.engine.source import Source, samples_fingerprint
 from ouda_core.engine.training import train_on_source, training_cut
+from ouda_core.engine.trunk import output_folder
 from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import Samples
@@ -26,7 +30,10 @@ def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
     return network
 
 
-def fit(blueprint: Blueprint, samples: Samples, runtime: Runtime) -> tuple[Engine, Source]:
+def fit(
+    blueprint: Blueprint, samples: Samples, runtime: Runtime, later: Sequence[Samples] = ()
+) -> tuple[Engine, Source]:
+    """The images of `later` are tried before any training, so that a bad one wastes none."""
     device = choose_device(runtime.device)
     network = build_network(blueprint, load_weights=True)
     prepared = Prepared(samples.inputs, network.preprocessing)
@@ -34,10 +41,11 @@ def fit(blueprint: Blueprint, samples: Samples, runtime: Runtime) -> tuple[Engin
         batches = (batch for _, batch in Rows(len(prepared), prepared.take).chunks())
         blueprint.backbone.component.calibrate(network, batches)
     key = samples_fingerprint(samples)
-    embedded = train_on_source(network, blueprint, samples, key, device, cache=runtime.cache)
-    engine = Engine(blueprint, network, device)
-    engine.trunk.embedded = embedded
-    source = embed_source(engine, samples, key, cache=runtime.cache)
+    with output_folder(cache=runtime.cache) as folder:
+        embedded = train_on_source(network, blueprint, samples, key, runtime, folder, later)
+        engine = Engine(blueprint, network, runtime)
+        engine.trunk.embedded = embedded
+        source = _source(engine, samples, key, folder)
     engine.consolidate(source)
     return engine, source
 
@@ -47,13 +55,18 @@ def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:
     if plan.source:
         return fit(plan.blueprint, plan.source.samples, plan.config)
     network = build_network(plan.blueprint, load_weights=True)
-    engine = Engine(plan.blueprint, network, choose_device(plan.config.device))
+    engine = Engine(plan.blueprint, network, plan.config)
     engine.consolidate(None)
     engine.require_source()
     return engine, None
 
 
 def embed_source(engine: Engine, samples: Samples, key: str, *, cache: bool) -> Source:
+    with output_folder(cache=cache) as folder:
+        return _source(engine, samples, key, folder)
+
+
+def _source(engine: Engine, samples: Samples, key: str, folder: Path) -> Source:
     with plain_mode(engine.device):
         labels = torch.tensor(samples.labels, device=engine.device).long()
-        return Source(engine.trunk.over(samples.inputs, "source", cache=cache), labels, key)
+        return Source(engine.trunk.over(samples.inputs, "source", folder), labels, key)

@@ -11,6 +11,7 @@ from ouda_core.engine.cut import Cut, batch_norms
 from ouda_core.engine.descent import Descent
 from ouda_core.engine.statistics import Statistics
 from ouda_core.interfaces.batches import Answer, Embedded, Moment
+from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
 from ouda_core.interfaces.state import Stateful, under, within
 
@@ -35,7 +36,8 @@ class Learner:
             **{f"aligners.{index}": each for index, each in enumerate(self.aligners)},
             **{f"memories.{index}": each for index, each in enumerate(self.memories)},
         }
-        for component in (*self.aligners, *self.memories):
+        components: list[Aligner | Memory] = [*self.aligners, *self.memories]
+        for component in components:
             component.setup(model)
             for value in vars(component).values():
                 if isinstance(value, nn.Module):

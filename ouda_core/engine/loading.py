@@ -15,7 +15,6 @@ from ouda_core.config.document import Document
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.fitting import embed_source
-from ouda_core.engine.isolation import choose_device
 from ouda_core.engine.learner import cut_for
 from ouda_core.engine.model_file import ModelFile, restore_engine, restore_network
 from ouda_core.engine.source import Source, samples_fingerprint
@@ -64,13 +63,14 @@ class Loader:
 
     def engine(self, checkpoint: ModelFile | None = None) -> Engine:
         """The model as saved, or as a checkpoint of a job that began with it."""
-        device = choose_device(self.settings.device)
         if checkpoint or self.blueprint is self._own:
-            engine = restore_engine(checkpoint or self.saved, self.blueprint, device, self.module)
+            engine = restore_engine(checkpoint or self.saved, self.blueprint, self.settings, self.module)
             if self.blueprint.method.uses_source:
                 engine.source = self._source(engine)
             return engine
-        engine = Engine(self.blueprint, restore_network(self.saved, self.blueprint, self.module), device)
+        engine = Engine(
+            self.blueprint, restore_network(self.saved, self.blueprint, self.module), self.settings
+        )
         source = self._source(engine)
         engine.consolidate(source, None if source else self._consolidated())
         engine.source_fingerprint = engine.source_fingerprint or self.saved.description.source
@@ -88,6 +88,14 @@ class Loader:
     def _own(self) -> Blueprint:
         description = self.saved.description
         resolver = replace(self.resolver, document=Document.of({}, str(self.saved.path)))
+        for component, origin in description.origins.items():
+            kind, _, name = component.partition(" ")
+            if name not in resolver.registry.names(kind):
+                cause = resolver.registry.broken.get(origin)
+                way_out = f"it is broken: {cause}" if cause else "install it, or give its file with --plugin"
+                raise UserError(
+                    f"{self.saved.path} needs the {kind} `{name}` of the plugin {origin}: {way_out}"
+                )
         had_source = description.source is not None
         own = self._draw_up(resolver, self._backbone(resolver), description.method, has_source=had_source)
         return replace(own, method=replace(own.method, names=description.method_names))

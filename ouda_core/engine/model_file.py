@@ -5,7 +5,7 @@ Tensors are named `network.*` (the fitted weights), `fitted.*` (the components a
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -18,15 +18,19 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.components import Chosen
+from ouda_core.config.settings import Runtime
 from ouda_core.engine.cut import as_module
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.files import write_tensors
 from ouda_core.engine.fitting import build_network
 from ouda_core.engine.isolation import plain_mode
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
+from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.state import under, within
+from ouda_core.registry.hooks import PROJECT
 
 FORMAT = 1
 _METADATA_KEY = "ouda"
@@ -44,6 +48,7 @@ class Description(BaseModel):
     head: str | None
     method: dict[str, Any]
     method_names: tuple[str, ...]
+    origins: dict[str, str] = {}
     seed: int
     source: str | None
     unchanged: list[str]
@@ -82,6 +87,7 @@ def save_model(
         head=engine.network.body.head_name if isinstance(engine.network, OwnNetwork) else None,
         method=blueprint.method.as_config(),
         method_names=blueprint.method.names,
+        origins=_origins(blueprint),
         seed=blueprint.seed,
         source=engine.source_fingerprint,
         unchanged=unchanged,
@@ -94,6 +100,22 @@ def save_model(
         | under("extra", extra_tensors or {})
     )
     write_tensors(file, tensors, {_METADATA_KEY: json.dumps(description.model_dump())})
+
+
+def _origins(blueprint: Blueprint) -> dict[str, str]:
+    """The package, or the name of the file, of each component that is not built in."""
+    method = blueprint.method
+    kinds: dict[str, Sequence[Chosen[Component]]] = {
+        "backbone": [blueprint.backbone],
+        "aligner": method.aligners,
+        "memory": method.memories,
+    }
+    return {
+        f"{kind} {each.name}": Path(each.origin).name
+        for kind, chosen in kinds.items()
+        for each in chosen
+        if each.origin not in ("", PROJECT)
+    }
 
 
 def _same(first: Tensor, second: Tensor) -> bool:
@@ -135,9 +157,9 @@ def restore_network(saved: ModelFile, blueprint: Blueprint, module: nn.Module | 
 
 
 def restore_engine(
-    saved: ModelFile, blueprint: Blueprint, device: torch.device, module: nn.Module | None = None
+    saved: ModelFile, blueprint: Blueprint, runtime: Runtime, module: nn.Module | None = None
 ) -> Engine:
-    engine = Engine(blueprint, restore_network(saved, blueprint, module), device)
+    engine = Engine(blueprint, restore_network(saved, blueprint, module), runtime)
     with _fitting(saved), engine.random.active(advance=False):
         fitted = under("model", engine.fitted.model.state_dict()) | within("fitted", saved.tensors)
         engine.fitted.restore(fitted)

@@ -1,6 +1,7 @@
 """Training the source model, once for all methods that share it."""
 
 import inspect
+from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -9,15 +10,15 @@ from filelock import FileLock
 from torch.nn.functional import cross_entropy
 
 from ouda_core.config.blueprint import Blueprint
-from ouda_core.config.settings import OptimizerSettings
+from ouda_core.config.settings import OptimizerSettings, Runtime
 from ouda_core.engine.cache import cache_folder, fingerprint
 from ouda_core.engine.cut import Cut, as_module, split
 from ouda_core.engine.descent import make_optimizer
 from ouda_core.engine.files import write_tensors
-from ouda_core.engine.isolation import RandomState
+from ouda_core.engine.isolation import RandomState, choose_device
 from ouda_core.engine.progress import tracked
 from ouda_core.engine.rows import Rows
-from ouda_core.engine.trunk import Trunk
+from ouda_core.engine.trunk import Trunk, try_images
 from ouda_core.interfaces.backbone import Backbone, Network
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.errors import UserError
@@ -30,27 +31,38 @@ def training_cut(options: Backbone.Options) -> Cut:
 
 
 def train_on_source(
-    network: Network, blueprint: Blueprint, source: Samples, key: str, device: torch.device, *, cache: bool
+    network: Network,
+    blueprint: Blueprint,
+    source: Samples,
+    key: str,
+    runtime: Runtime,
+    folder: Path,
+    later: Sequence[Samples],
 ) -> int:
     """Train the network in place, or load the cached result. Return how many samples were embedded.
 
-    `key` is the source's fingerprint.
+    `key` is the source's fingerprint, and `folder` takes the trunk's outputs.
     """
     options = blueprint.backbone.component.options
     if options.train == "none":
         return 0
+    device = choose_device(runtime.device)
     with RandomState(blueprint.seed + 2**33, device).active():
-        layers, model = split(network, training_cut(options), blueprint.inputs, device)
-        trunk = Trunk(layers, network.preprocessing, device)
+        layers, model = split(
+            network, training_cut(options), blueprint.inputs, device, autocast=runtime.precision == "bfloat16"
+        )
+        trunk = Trunk(layers, network.preprocessing, device, runtime)
 
         def train() -> None:
-            outputs = trunk.over(source.inputs, "source", cache=cache)
+            for samples in later:
+                try_images(samples.inputs, "target")
+            outputs = trunk.over(source.inputs, "source", folder)
             _train(model, network, outputs, torch.tensor(source.labels, device=device).long(), options)
 
-        if not cache:
+        if not runtime.cache:
             train()
             return trunk.embedded
-        file = _cache_file(network, blueprint, key, device)
+        file = _cache_file(network, blueprint, key, [device.type, *runtime.departures()])
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
                 train()
@@ -59,7 +71,7 @@ def train_on_source(
     return trunk.embedded
 
 
-def _cache_file(network: Network, blueprint: Blueprint, source_key: str, device: torch.device) -> Path:
+def _cache_file(network: Network, blueprint: Blueprint, source_key: str, arithmetic: list[str]) -> Path:
     whole = as_module(network)
     description = [
         source_key,
@@ -69,7 +81,7 @@ def _cache_file(network: Network, blueprint: Blueprint, source_key: str, device:
         blueprint.seed,
         repr(whole),
         repr(network.preprocessing),
-        device.type,
+        *arithmetic,
     ]
     folder = cache_folder() / "models"
     folder.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.engine.cache import fingerprint
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.isolation import RandomState, choose_device
+from ouda_core.engine.isolation import RandomState
 from ouda_core.engine.rows import Rows
 from ouda_core.engine.source import Source
 from ouda_core.inputs.prepare import prepare_batch
@@ -56,10 +56,9 @@ def wrap(
     preprocessing: Preprocessing | None,
     factory: str | None,
 ) -> Engine:
-    """`settings` are keys of a config: the method, the seed, the device and the plugins."""
+    """`settings` are keys of a config: the method, the seed, the runtime and the plugins."""
     document = Document.of(settings)
     config = validated(Config, document.data, document, ())
-    device = choose_device(config.device)
     with loader_random(config.seed):
         if batches is not None:
             pairs = _pairs(batches)
@@ -79,7 +78,7 @@ def wrap(
             seed=config.seed,
             has_source=batches is not None,
         )
-        engine = Engine(blueprint, network, device)
+        engine = Engine(blueprint, network, config)
         source = None if batches is None else embed_batches(engine, batches)
     engine.consolidate(source)
     engine.require_source()

@@ -1,10 +1,7 @@
 """Files that grow step by step, and are cut back to a checkpoint's length when a job resumes."""
 
-import csv
-import io
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +10,6 @@ from torch import Tensor
 from ouda_core.interfaces.errors import UserError
 
 PREDICTION_COLUMNS = ("sample", "prediction", "confidence", "source_prediction")
-_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 
 class Journal:
@@ -37,17 +33,6 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self._stream.close()
-
-
-def as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-def csv_lines(rows: Iterable[Sequence[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text(cell) for cell in row] for row in rows)
-    return text.getvalue()
 
 
 def prediction_rows(

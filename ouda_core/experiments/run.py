@@ -14,14 +14,14 @@ from ouda_core.config.reading import ConfigLike, open_config, read_document, to_
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.files import write_text
 from ouda_core.engine.fitting import embed_source, fit
-from ouda_core.engine.isolation import choose_device
 from ouda_core.engine.model_file import ModelFile, read_model, restore_engine, save_model
 from ouda_core.engine.progress import tracked
 from ouda_core.engine.source import samples_fingerprint
 from ouda_core.evaluation.history import summarise
 from ouda_core.experiments.checkpoints import Schedule, Stopped, require_same, sole_writer
-from ouda_core.experiments.journal import PREDICTION_COLUMNS, Journal, csv_lines
+from ouda_core.experiments.journal import PREDICTION_COLUMNS, Journal
 from ouda_core.experiments.run_folder import FORMAT, RunFolder
+from ouda_core.experiments.spreadsheet import csv_lines
 from ouda_core.experiments.streaming import Streaming
 from ouda_core.interfaces.errors import UserError
 
@@ -79,13 +79,13 @@ def _run(
 ) -> dict[str, Any]:
     started = time.perf_counter()
     if saved:
-        engine = restore_engine(saved, plan.blueprint, choose_device(plan.config.device))
+        engine = restore_engine(saved, plan.blueprint, plan.config)
         source = embed_source(
             engine, plan.source.samples, identity["data"]["source"], cache=plan.config.cache
         )
         engine.source = source
     else:
-        engine, source = fit(plan.blueprint, plan.source.samples, plan.config)
+        engine, source = fit(plan.blueprint, plan.source.samples, plan.config, plan.later_samples)
     fitted = time.perf_counter()
     streaming = Streaming(plan, engine, source)
     if saved:

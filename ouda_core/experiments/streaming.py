@@ -11,6 +11,7 @@ from ouda_core.config.plan import RunPlan
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.rows import Rows, joined
 from ouda_core.engine.source import Source
+from ouda_core.engine.trunk import output_folder
 from ouda_core.evaluation.details import Details
 from ouda_core.evaluation.diagnostics import Diagnostics
 from ouda_core.evaluation.evaluator import Evaluator, Labelled
@@ -21,11 +22,13 @@ from ouda_core.interfaces.state import under, within
 
 def embed_targets(plan: RunPlan, engine: Engine) -> tuple[Rows, Labelled | None]:
     def outputs(inputs: Any, what: str) -> Rows:
-        return engine.trunk.over(inputs, what, cache=plan.config.cache)
+        with output_folder(cache=plan.config.cache) as folder:
+            return engine.trunk.over(inputs, what, folder)
 
     target = joined([outputs(each.samples.inputs, "target") for each in plan.targets])
-    test = plan.test and Labelled(outputs(plan.test.samples.inputs, "test set"), plan.test.samples.labels)
-    return target, test
+    if plan.test is None:
+        return target, None
+    return target, Labelled(outputs(plan.test.samples.inputs, "test set"), plan.test.samples.labels)
 
 
 class Streaming:

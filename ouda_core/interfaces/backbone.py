@@ -122,6 +122,8 @@ class Backbone(Component, ABC):
 
     options: Options
 
+    augments: bool = False
+    """True if its networks have `augment`, so that `auto` may choose a method that needs views."""
     imports_code: bool = False
     """True if the options name code to import. A saved model then loads only when the caller allows it."""
 

@@ -12,5 +12,7 @@ class Facts:
     inputs: InputSpec
     trained: str | None = None
     """`backbone.train`: `none` for the user's own model, and None while the backbone is being chosen."""
+    augments: bool = False
+    """Whether the backbone can make augmented views."""
     has_source: bool = True
     """Whether labelled source data is at hand to consolidate from."""

@@ -13,7 +13,14 @@ class Model(nn.Module):
     """
 
     def __init__(
-        self, encoder: nn.Module, head: nn.Module, *, classes: int, width: int, device: torch.device
+        self,
+        encoder: nn.Module,
+        head: nn.Module,
+        *,
+        classes: int,
+        width: int,
+        device: torch.device,
+        autocast: bool = False,
     ) -> None:
         super().__init__()
         self.encoder = encoder
@@ -21,9 +28,12 @@ class Model(nn.Module):
         self.classes = classes
         self.width = width
         self.device = device
+        self._autocast = autocast
 
     def forward(self, trunk: Tensor) -> Embedded:
-        features = self.encoder(trunk).float()
+        # Cached casts would outlive this call inside a caller's context, and go stale at the next descent.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast, cache_enabled=False):
+            features = self.encoder(trunk).float()
         return Embedded(trunk=trunk, features=features, logits=self.head(features).float())
 
     def embed(self, trunk: Tensor) -> Embedded:

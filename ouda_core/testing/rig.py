@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.components import Chosen
 from ouda_core.config.method import Method
-from ouda_core.config.settings import MethodSettings
+from ouda_core.config.settings import MethodSettings, Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.files import write_tensors
 from ouda_core.engine.isolation import RandomState
@@ -138,7 +138,9 @@ class Rig:
         backbone = _Tiny()
         method = Method((), settings, aligners, memories)
         blueprint = Blueprint(_INPUTS, tuple(map(str, ALL_CLASSES)), Chosen("tiny", backbone), method, 0)
-        self.engine = Engine(blueprint, backbone.build(_INPUTS, CLASSES, load_weights=True), CPU)
+        self.engine = Engine(
+            blueprint, backbone.build(_INPUTS, CLASSES, load_weights=True), Runtime(device="cpu")
+        )
 
     @property
     def live(self) -> Any:

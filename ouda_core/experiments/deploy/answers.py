@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ouda_core.evaluation.scores import tally
 from ouda_core.experiments.deploy.feed import Batch
-from ouda_core.experiments.journal import PREDICTION_COLUMNS, csv_lines, prediction_rows
+from ouda_core.experiments.journal import PREDICTION_COLUMNS, prediction_rows
+from ouda_core.experiments.spreadsheet import csv_lines
 
 Report = Callable[[str], None]
 """Tells the user something at once."""

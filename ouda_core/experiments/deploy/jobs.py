@@ -113,6 +113,8 @@ def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, An
         "stream": feed.stream.as_config(),
         "seed": request.settings.seed,
         "probabilities": probabilities,
+        "precision": request.settings.precision,
+        "compile": request.settings.compile,
         "data": {"model": model},
     }
 

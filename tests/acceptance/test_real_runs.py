@@ -1,0 +1,48 @@
+"""The main jobs at full size."""
+
+import numpy as np
+import pytest
+import torch
+
+import ouda_core
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_demo_gains_over_an_earnest_source_model(tmp_path):
+    accuracy = ouda_core.run("demo", out=tmp_path)["accuracy"]
+    assert accuracy["source_only"] > 60
+    assert accuracy["last"] > accuracy["source_only"] + 5
+
+
+def test_amazon_to_webcam_on_features(real_data, tmp_path):
+    features = real_data / "office31-resnet50"
+    config = {"source": str(features / "amazon.npz"), "target": str(features / "webcam.npz")}
+    mcc, distilled, auto = (
+        ouda_core.run(config, f"method={method}", out=tmp_path / method)
+        for method in ("mcc", "mcc-sfd", "auto")
+    )
+    assert distilled["accuracy"]["last"] > distilled["accuracy"]["source_only"] + 4 > 84
+    assert distilled["drift"]["source"] < mcc["drift"]["source"] / 2
+    assert auto["accuracy"]["online"] > auto["accuracy"]["source_only"] + 2 > 84
+
+
+def test_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
+    photos = real_data / "office31"
+    config = {"source": str(photos / "dslr"), "target": str(photos / "webcam")}
+    first, second = (
+        ouda_core.run(config, f"method={method}", out=tmp_path / method) for method in ("mcc-sfd", "auto")
+    )
+    assert min(first["accuracy"].values()) > 96
+    assert first["embedded"] > 1200
+    assert second["embedded"] == 0
+
+    reference = np.load(real_data / "office31-resnet50" / "webcam.npz")
+    rows = np.arange(0, len(reference["x"]), 100)
+    files = [
+        next((photos / "webcam").rglob("/".join(name.split("/")[-2:]))) for name in reference["files"][rows]
+    ]
+    adapter = ouda_core.Adapter.load(tmp_path / "auto" / "checkpoint.ouda")
+    with adapter._prepared(files) as inputs:
+        features = adapter._engine.trunk(inputs).cpu()
+    assert torch.cosine_similarity(features, torch.tensor(reference["x"][rows]).float()).min() > 0.999
