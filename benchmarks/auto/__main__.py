@@ -8,10 +8,9 @@ import json
 from pathlib import Path
 
 from measures import table_lines
+from ouda_core.cli import main as ouda
 from problems import Problems
 from rows import Row, all_rows
-
-from ouda_core.cli import main as ouda
 
 
 def sweep(row: Row, folder: Path, seeds: int) -> int:

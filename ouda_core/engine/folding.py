@@ -25,7 +25,7 @@ def folded(layers: nn.Module, example: Tensor) -> nn.Module:
             copy.set_submodule(norm, nn.Identity())
         for layer in copy.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         # A convolution's output may also be used past its batch norm, which only the answer shows.
         agrees = (copy(probe.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max()
     except (RuntimeError, AttributeError):

@@ -51,7 +51,8 @@ class Stream(Component, ABC):
     def in_batches(self, rows: np.ndarray) -> Iterator[Delivery]:
         """Cut rows into batches. A remainder of under a quarter of a batch joins the one before it,
         because a whole step on a few samples can undo what the stream has gained."""
-        size = self.options.batch_size
-        cuts = [cut for cut in range(size, len(rows), size) if 4 * (len(rows) - cut) >= size]
-        if len(rows):
-            yield from map(Delivery, np.split(rows, cuts))
+        size, start = self.options.batch_size, 0
+        while start < len(rows):
+            end = start + size if 4 * (len(rows) - start - size) >= size else len(rows)
+            yield Delivery(rows[start:end])
+            start = end

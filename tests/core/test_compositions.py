@@ -115,8 +115,9 @@ def test_awkward_streams(run, vectors, tmp_path, method):
         vectors | {"source": str(tmp_path / "few.npz"), "target": str(tmp_path / "same.npz")},
         f"method.name={method}",
         "method.statistics=batch",
+        "stream.batch_size=4",
     )
-    assert [step["samples"] for step in finished.steps] == [8, 1]
+    assert [step["samples"] for step in finished.steps] == [4, 4, 1]
     assert finished.result["notices"] == []
     assert all(math.isfinite(loss) for step in finished.steps for loss in step["losses"].values())
     json.dumps(finished.result, allow_nan=False)

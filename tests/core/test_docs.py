@@ -44,6 +44,22 @@ def test_the_examples_run_on_small_data(page, vectors, run):
         assert run(config | small, "method.iterations=1").result["drift"]["source"] > 0
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/streams.md",
+        *(f"docs/methods/{name}.md" for name in ("prototypes", "prior", "guard", "bank", "self-training")),
+    ],
+)
+def test_the_other_examples_run_on_small_images(page, images, run):
+    assert configs(page)
+    for config in configs(page):
+        targets = [images["target"]] * (len(config["target"]) if isinstance(config["target"], list) else 1)
+        small = {"source": images["source"], "target": targets, "backbone": images["backbone"]}
+        assert run(config | small, "method.iterations=1").result["accuracy"]["online"] > 0
+
+
 def test_the_overrides_of_the_config_page_work(vectors):
     section = PAGES["docs/config.md"].partition("## Overrides")[2].partition("\n## ")[0]
     overrides = re.findall(r"(?m)^\| `'?(.*?)'?` \|", section)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from ouda_core import TargetLayout
 from ouda_plugins.streams.epochs import Epochs
@@ -26,3 +27,10 @@ def test_epochs_shuffles_each_pass_anew():
     first, second, third = batches(Epochs(batch_size=10, epochs=3))
     assert sorted(first) == sorted(second) == sorted(third) == list(range(10))
     assert first != second != third
+
+
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(0, []), (3, [3]), (36, [36]), (44, [44]), (45, [36, 9]), (75, [36, 39])]
+)
+def test_a_remainder_of_under_a_quarter_joins_the_batch_before(count, sizes):
+    assert [len(each.rows) for each in Ordered().in_batches(np.arange(count))] == sizes

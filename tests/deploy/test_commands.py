@@ -35,7 +35,7 @@ def test_adapt_run_and_python_give_the_same_answers(ouda, data, target, rows, sa
     assert Path("a.csv").read_bytes() == Path("run/predictions.csv").read_bytes()
 
     adapter = Adapter.load("a.ouda")
-    answers = torch.cat([adapter.step(target[start : start + 10]) for start in range(0, 41, 10)])
+    answers = torch.cat([adapter.step(batch) for batch in np.split(target, [10, 20, 30])])
     assert [row["confidence"] for row in rows("a.csv")] == [f"{each:.6f}" for each in answers.amax(1)]
     assert same(Adapter.load("b.ouda").state_dict(), adapter.state_dict())
 
@@ -78,7 +78,7 @@ def test_a_folder_a_list_an_array_and_standard_input_agree(
     typed = b"\xef\xbb\xbf" + piped(frames).replace(b"\n", b"\r\n\r\n")
     answers = []
     for number, given in enumerate([data / "frames", "list.txt", "frames.npy", "-"]):
-        ouda("adapt", image_model, given, "stream.batch_size=10", "--out", f"{number}.csv", stdin=typed)
+        ouda("adapt", image_model, given, "stream.batch_size=9", "--out", f"{number}.csv", stdin=typed)
         answers.append([float(row["confidence"]) for row in rows(f"{number}.csv")])
     assert len(answers[0]) == 21
     assert np.allclose(answers, answers[0], atol=1e-4)
@@ -140,7 +140,7 @@ def test_the_last_snapshots_are_kept_and_each_resets_exactly(ouda, model, data, 
         "adapt", model, data / "target.npz", "stream.batch_size=10", "checkpoint_seconds=0", "--out", "a.csv"
     )
     snapshots = sorted(Path("a.csv.snapshots").glob("*.ouda"))
-    assert [int(Adapter.load(file).state_dict()["steps"]) for file in snapshots] == [3, 4, 5]
+    assert [int(Adapter.load(file).state_dict()["steps"]) for file in snapshots] == [2, 3, 4]
     for file in snapshots:
         ouda("reset", file, "--out", "fitted.ouda", "--overwrite")
         assert same(Adapter.load("fitted.ouda").state_dict(), Adapter.load(model).state_dict())
@@ -163,7 +163,10 @@ def test_export_says_what_lives_in_memories(ouda, data):
     Path("mine.py").write_text(REFINING)
     method = "method={memories: [sharpens], source_free: true}"
     ouda("fit", f"source={data / 'source.npz'}", method, *QUICK, "--plugin", "mine.py", "--out", "a.ouda")
-    assert "there is no memory `sharpens`" in ouda("export", "a.ouda", "--out", "w.pt", status=2).err
+    assert (
+        "needs the memory `sharpens` of the plugin mine.py"
+        in ouda("export", "a.ouda", "--out", "w.pt", status=2).err
+    )
     assert (
         "lives in memories (`sharpens`)"
         in ouda("export", "a.ouda", "--out", "w.pt", "--plugin", "mine.py").out

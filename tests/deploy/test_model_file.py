@@ -22,7 +22,7 @@ DESCRIPTION = """{
     "adapt": "bottleneck", "head": "frozen", "statistics": "source",
     "optimizer": {"name": "sgd", "learning_rate": 0.1, "momentum": 0.5, "weight_decay": 0.0}
   },
-  "method_names": [], "seed": 0, "source": "0123456789abcdef0123456789abcdef",
+  "method_names": [], "origins": {}, "seed": 0, "source": "0123456789abcdef0123456789abcdef",
   "unchanged": [
     "model.encoder.bottleneck.0.weight", "model.head.weight", "model.head.bias",
     "memories.0.anchor", "memories.0.fisher"

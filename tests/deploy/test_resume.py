@@ -55,7 +55,7 @@ def during_step(monkeypatch):
     return during_step
 
 
-@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 2), (signal.SIGTERM, 5)])
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 2), (signal.SIGTERM, 4)])
 def test_a_signal_ends_with_a_checkpoint_and_says_how_to_go_on(job, during_step, number, step):
     handler = signal.getsignal(number)
     whole = job("whole").out

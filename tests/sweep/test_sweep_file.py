@@ -183,7 +183,8 @@ def test_the_office31_benchmark(tmp_path, write_vectors):
 
 def test_the_digits_benchmark_scores_on_the_test_sets(real_data):
     trials = planned(f"data={real_data}", "seed=0", file=BENCHMARKS / "digits.yaml")
-    assert {(trial.task, Path(trial.config["test"]["path"]).stem) for trial in trials} == {
+    scored = [trial.config["test"] or trial.config["target"] for trial in trials]
+    assert {(trial.task, Path(each["path"]).stem) for trial, each in zip(trials, scored, strict=True)} == {
         ("MNIST→USPS", "usps-test"),
         ("USPS→MNIST", "mnist-test"),
     }

@@ -1,6 +1,5 @@
 """A data set as a feed."""
 
-import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,20 +30,22 @@ class DatasetFeed:
         self._samples = _conformed(
             read if scoring or stream.needs_labels else replace(read, labels=None), request
         )
-        self.steps: int | None = math.ceil(len(self._samples) / stream.options.batch_size)
+        self.steps: int | None = sum(1 for _ in self._deliveries())
         self.notes = list(self._samples.notes)
         if not scoring and _sorted_by_class(read) and keeps_order(stream):
             self.notes.append(
                 "The input is sorted by class, which hinders adaptation: choose another `stream`."
             )
 
-    def batches(self, done: Position) -> Iterator[Batch]:
+    def _deliveries(self) -> Iterator[Delivery]:
         samples, stream = self._samples, self.stream.component
         labels = samples.labels if stream.needs_labels else None
         layout = TargetLayout(domains=np.zeros(len(samples), int), labels=labels)
         planned = stream.deliveries(layout, np.random.default_rng(self._seed))
-        deliveries = (each for each in planned if len(each.rows))
-        position = Position()
+        return (each for each in planned if len(each.rows))
+
+    def batches(self, done: Position) -> Iterator[Batch]:
+        deliveries, position = self._deliveries(), Position()
         for delivery in islice(deliveries, done.count):
             position = _after(position, self._take(delivery))
         if position != done:

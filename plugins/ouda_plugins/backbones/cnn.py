@@ -45,7 +45,7 @@ class Cnn(Backbone):
         body = nn.Sequential(*_block(channels, first), *_block(first, second))
         last_stage = nn.Sequential(*_block(second, third), nn.Flatten())
         for part in (body, last_stage):
-            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            part.to(memory_format=torch.channels_last)
         bottleneck, head = bottleneck_and_head(third * (size // 8) ** 2, classes, self.options)
         return Network(
             body=body,
