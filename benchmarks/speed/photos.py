@@ -1,0 +1,45 @@
+"""Office-31 A→W for the rows on ResNet-50. The source is small, as a step's cost does not depend on it."""
+
+from functools import cached_property
+from pathlib import Path
+from random import Random
+
+import torch
+from torch import Tensor
+
+from ouda_core import Adapter
+
+BATCH = 36
+_PER_CLASS = 4
+
+
+class Photos:
+    def __init__(self, data: Path, scratch: Path, device: str) -> None:
+        self.office, self.scratch, self.device = data / "office31", scratch, device
+        by_class: dict[str, list[Path]] = {}
+        for file in sorted((self.office / "amazon").rglob("*.jpg")):
+            by_class.setdefault(file.parent.name, []).append(file)
+        self.source_files = [file for files in by_class.values() for file in files[:_PER_CLASS]]
+        self.source_labels = torch.arange(len(by_class), device=device).repeat_interleave(_PER_CLASS)
+        self.target_files = sorted((self.office / "webcam").rglob("*.jpg"))
+        Random(0).shuffle(self.target_files)
+        for file in self.source_files:
+            link = scratch / "source" / file.parent.name / file.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+
+    def fit(self, *overrides: str) -> Adapter:
+        config = {"source": str(self.scratch / "source"), "device": self.device}
+        return Adapter.fit(config, "backbone.iterations=200", *overrides)
+
+    @cached_property
+    def auto(self) -> Adapter:
+        return self.fit("method=auto")
+
+    def prepared(self, files: list[Path]) -> Tensor:
+        """Decoded and normalised as ouda does it, so that both sides get the same numbers."""
+        with self.auto._prepared(files) as inputs:
+            return inputs.contiguous().to(self.device)
+
+    def batches(self, count: int, size: int = BATCH) -> tuple[Tensor, ...]:
+        return self.prepared((self.target_files * count)[: count * size]).split(size)
