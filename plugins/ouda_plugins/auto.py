@@ -20,10 +20,11 @@ def track(facts: Facts) -> dict[str, Any]:
 
     The user's own head stays the baseline and is only corrected. On measurements, such as a table, the
     Gaussian prototypes are averaged with the head, which knows any boundary that is not linear.
+    They follow only the shared shift there: classes overlap, so their own offsets would drift together.
     """
     prototypes: dict[str, Any] = {"name": "prototypes"}
     if facts.trained == "none" or not facts.has_source:
         prototypes |= {"head": "correct"}
     elif holds_measurements(facts.inputs):
-        prototypes |= {"geometry": "gaussian", "head": "average"}
+        prototypes |= {"geometry": "gaussian", "head": "average", "follow": "shift"}
     return {"memories": [prototypes, "guard", "prior"], "source_free": True}
