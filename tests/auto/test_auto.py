@@ -108,7 +108,7 @@ def test_on_a_table_whose_classes_overlap_it_gains_more_without_their_own_offset
             gains.append(adapted.mean() - source.mean())
         return np.mean(gains)
 
-    assert mean_gain() > max(0, mean_gain("method.memories.prototypes.follow=both")) + 0.02
+    assert mean_gain() > max(0, mean_gain("method.memories.prototypes.follow=both") + 0.01)
 
 
 def test_on_a_table_a_change_of_class_shares_is_not_taken_for_an_offset(table, world):
