@@ -27,9 +27,10 @@ def _forward(model: nn.Module, batch: Tensor) -> Tensor:
 
 
 def _against_forward(photos: Photos, rounds: int, size: int) -> tuple[Timing, Timing]:
-    plain, batches = _plain_network(photos), photos.batches(rounds + 1, size)
+    plain = _plain_network(photos)
+    raw, batches = photos.raw(rounds + 1, size), photos.batches(rounds + 1, size)
     sides = {
-        "ours": lambda number: photos.auto.step(batches[number]),
+        "ours": lambda number: photos.auto.step(raw[number]),
         "plain": lambda number: _forward(plain, batches[number]),
     }
     ours, other = in_turn(sides, rounds).values()
@@ -91,8 +92,8 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
         "answer": lambda number: plain.answer(batches[number]).cpu(),
     }
     if scope != "all":
-        full = photos.fit(*settings)
-        sides["full"] = lambda number: number and full.step(batches[number])
+        full, raw = photos.fit(*settings), photos.raw(rounds + 1)
+        sides["full"] = lambda number: number and full.step(raw[number])
     timings = in_turn(sides, rounds)
     iterations = 1 if scope == "all" else _ITERATIONS
     seconds = iterations * np.array(timings["iterate"].seconds) + timings["answer"].seconds
@@ -139,7 +140,7 @@ def option(photos: Photos, rounds: int, name: str, value: object) -> Iterator[st
     model, halfway, batches = (
         photos.scratch / "model.ouda",
         photos.scratch / "on.ouda",
-        photos.batches(rounds + 1),
+        photos.raw(rounds + 1),
     )
     photos.auto.save(model)
     changed = {"device": photos.device, name: value}

@@ -4,7 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from ouda_core import Adapter
@@ -36,10 +38,15 @@ class Photos:
     def auto(self) -> Adapter:
         return self.fit("method=auto")
 
-    def prepared(self, files: list[Path]) -> Tensor:
+    def prepared(self, pictures: list[Path] | np.ndarray) -> Tensor:
         """Decoded and normalised as ouda does it, so that both sides get the same numbers."""
-        with self.auto._prepared(files) as inputs:
+        with self.auto._prepared(pictures) as inputs:
             return inputs.contiguous().to(self.device)
 
-    def batches(self, count: int, size: int = BATCH) -> tuple[Tensor, ...]:
-        return self.prepared((self.target_files * count)[: count * size]).split(size)
+    def raw(self, count: int, size: int = BATCH) -> list[np.ndarray]:
+        """Batches of decoded pictures. Cropping and normalising them counts towards ouda's time."""
+        files = (self.target_files * count)[: count * size]
+        return np.split(np.stack([ImageOps.fit(Image.open(file), (256, 256)) for file in files]), count)
+
+    def batches(self, count: int, size: int = BATCH) -> list[Tensor]:
+        return [self.prepared(batch) for batch in self.raw(count, size)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -20,6 +20,13 @@ _ASSIGNMENT_SHARPNESS = 2.0
 # The head leads the average, because it knows the boundaries that are not linear.
 _HEAD_SHARE = 2 / 3
 _PROBATION = 200
+
+
+class _Placed(NamedTuple):
+    vectors: Tensor
+    points: Tensor
+    """The vectors, whitened."""
+    fitted_scores: Tensor
 
 
 class Prototypes(Memory):
@@ -51,7 +58,7 @@ class Prototypes(Memory):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._placed: tuple[Tensor, Tensor] | None = None
+        self._placed: _Placed | None = None
 
     @property
     def needs_consolidation(self) -> bool:  # type: ignore[override]
@@ -101,7 +108,7 @@ class Prototypes(Memory):
 
         if self.options.follow == "nothing":
             return None
-        points = self._points(target)
+        points = self._place(target).points
         if self.options.follow != "offsets":
             self.shift.follow(self.space.unexplained(points - self.shift.value, assign()))
         assignments = assign()
@@ -141,17 +148,17 @@ class Prototypes(Memory):
     def _fitted_logits(self, target: Embedded, head: Tensor) -> Tensor:
         if self.options.head == "correct":
             return head
-        scores = self.space.scores(self._points(target), self.space.means)
+        scores = self._place(target).fitted_scores.clone()
         return scores if self.options.head == "replace" else scores.lerp(head, _HEAD_SHARE)
 
     def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
-        worth, points = self.options.source_worth, self._points(target)
+        worth, placed = self.options.source_worth, self._place(target)
         prototypes = (worth * self.space.means + self.sums) / (worth + self.counts[:, None])
-        scores = self.space.scores(points - self.shift.value, prototypes)
+        scores = self.space.scores(placed.points - self.shift.value, prototypes)
         if self.options.head == "replace":
             return scores
         if self.options.head == "correct":
-            return head + scores - self.space.scores(points, self.space.means)
+            return head + scores - placed.fitted_scores
         if isinstance(self.space, Gaussian) and self.on_trunk:
             head = (
                 head
@@ -163,9 +170,10 @@ class Prototypes(Memory):
     def _vectors(self, batch: Embedded | Reference) -> Tensor:
         return batch.trunk if self.on_trunk and batch.trunk is not None else batch.features
 
-    def _points(self, target: Embedded) -> Tensor:
+    def _place(self, target: Embedded) -> _Placed:
         # A step asks for the same batch several times, and whitening is most of its cost.
         vectors = self._vectors(target)
-        if self._placed is None or not torch.equal(self._placed[0], vectors):
-            self._placed = (vectors.clone(), self.space.place(vectors))
-        return self._placed[1]
+        if self._placed is None or not torch.equal(self._placed.vectors, vectors):
+            points = self.space.place(vectors)
+            self._placed = _Placed(vectors.clone(), points, self.space.scores(points, self.space.means))
+        return self._placed
