@@ -1,5 +1,9 @@
 """The main jobs at full size."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -46,3 +50,14 @@ def test_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
     with adapter._prepared(files) as inputs:
         features = adapter._engine.trunk(inputs).cpu()
     assert torch.cosine_similarity(features, torch.tensor(reference["x"][rows]).float()).min() > 0.999
+
+
+def test_the_benchmark_of_auto_writes_its_table(real_data, tmp_path):
+    benchmark = Path(__file__).parents[2] / "benchmarks" / "auto"
+    command = [sys.executable, benchmark, real_data, tmp_path, "third", "offset-late", "--seeds", "1"]
+    subprocess.run(command, check=True)
+    lines = (tmp_path / "table.md").read_text(encoding="utf-8").splitlines()
+    rows = [line.strip("| ").split(" | ") for line in lines if "| auto | online" in line]
+    gains = {row[0]: float(row[4]) - float(row[3]) for row in rows}
+    assert gains["third"] > 0
+    assert gains["offset-late"] > 10
