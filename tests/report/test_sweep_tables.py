@@ -67,6 +67,13 @@ def test_each_method_stands_under_its_own_baseline(sweep, parts):
     ]
 
 
+@pytest.mark.parametrize(("gap", "rows"), [(5e-7, 1), (1e-4, 2)], ids=["rounding", "one sample in a million"])
+def test_baselines_are_told_apart_beyond_rounding(sweep, parts, gap, rows):
+    sweep.add("t", "a", last=60)
+    sweep.add("t", "b", last=70, baseline=50 + gap)
+    assert len(parts(sweep.path)["accuracy-last"].baselines) == rows
+
+
 def test_online_accuracy_stands_beside_source_only_on_the_stream_and_not_on_the_test_set(sweep, parts):
     sweep.add("t", "m", last=95, baseline=90, evaluated_on="test")
     assert [row[-1] for row in parts(sweep.path)["accuracy-online"].texts] == ["40.0", "60.0"]

@@ -1,5 +1,6 @@
 """The papers' kind of table: methods down, each under its own source-only row, averaged over seeds."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -183,4 +184,6 @@ def _by_baseline(rows: Mapping[Variant, Sequence[Reading]]) -> list[tuple[_Value
 
 def _agree(first: Mapping[tuple[str, int], float], second: Mapping[tuple[str, int], float]) -> bool:
     shared = first.keys() & second.keys()
-    return all(first[key] == second[key] for key in shared) and bool(shared or not (first or second))
+    # One source model's scores differ in their last digits with the memory layout that a method picks.
+    same = all(math.isclose(first[key], second[key], rel_tol=1e-7) for key in shared)
+    return same and bool(shared or not (first or second))
