@@ -6,6 +6,11 @@ from typing import Any
 from problems import Problems, Tasks
 
 BASELINES = {name: {"method": name} for name in ("tent", "t3a", "shot-im", "mcc-sfd", "sdaup")}
+# Batch statistics of one class ruin any method, so on sorted streams the baselines also get the source's.
+STEADIED = {
+    f"{name}, source statistics": {"method": name, "method.statistics": "source"}
+    for name in ("tent", "shot-im", "mcc-sfd", "sdaup")
+}
 ABLATIONS = {
     "shift only": {"method.memories.prototypes.follow": "shift"},
     "offsets only": {"method.memories.prototypes.follow": "offsets"},
@@ -36,7 +41,9 @@ def all_rows(problems: Problems) -> dict[str, Row]:
     singly = {"name": "shuffled", "batch_size": 1}
     return {
         "shuffled": Row(problems.office("shuffled"), ("shift only", "offsets only"), BASELINES),
-        "sorted": Row(problems.office("sorted"), ("prior alone", "no prior", "not cautious"), BASELINES),
+        "sorted": Row(
+            problems.office("sorted"), ("prior alone", "no prior", "not cautious"), BASELINES | STEADIED
+        ),
         "dirichlet": Row(problems.office("dirichlet"), ("no prior",)),
         "longtail": Row(problems.office("longtail"), others=BASELINES),
         "third": Row(problems.office({"name": "longtail", "ratio": 1, "missing": 0.67})),
