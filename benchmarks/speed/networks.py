@@ -27,8 +27,8 @@ def _forward(model: nn.Module, batch: Tensor) -> Tensor:
 
 
 def _against_forward(photos: Photos, rounds: int, size: int) -> tuple[Timing, Timing]:
-    plain = _plain_network(photos)
-    raw, batches = photos.raw(rounds + 1, size), photos.batches(rounds + 1, size)
+    plain, raw = _plain_network(photos), photos.raw(rounds + 1, size)
+    batches = [photos.prepared(each) for each in raw]
     sides = {
         "ours": lambda number: photos.auto.step(raw[number]),
         "plain": lambda number: _forward(plain, batches[number]),
@@ -48,7 +48,7 @@ def tent(photos: Photos, rounds: int) -> Iterator[str]:
     from torch_ttt.engine.tent_engine import TentEngine
 
     # torch-ttt adapts only two-dimensional batch norm, so the network has no bottleneck.
-    whole, batches = _plain_network(photos), photos.batches(rounds + 1)
+    whole, batches = _plain_network(photos), [photos.prepared(each) for each in photos.raw(rounds + 1)]
     head = nn.Linear(2048, len(photos.auto.classes), device=photos.device)
     model = nn.Sequential(whole[0], whole[1], head)
     trained = photos.fit("backbone.train=head").export()
@@ -76,7 +76,8 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
     """Both sides take the same steps of one iteration, and are compared. A plain step of 20 takes minutes,
     so its time is that of 20 iterations and one answer. Ours runs all 20, unless the scope is `all`."""
     settings = ("method=mcc-sfd", f"method.adapt={scope}")
-    twin, batches = photos.fit(*settings, "method.iterations=1"), photos.batches(rounds + 1)
+    twin, raw = photos.fit(*settings, "method.iterations=1"), photos.raw(rounds + 1)
+    batches = [photos.prepared(each) for each in raw]
     engine, start = twin._engine, twin.export()
     plain = PlainLoop(
         network(start).to(photos.device),
@@ -92,7 +93,7 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
         "answer": lambda number: plain.answer(batches[number]).cpu(),
     }
     if scope != "all":
-        full, raw = photos.fit(*settings), photos.raw(rounds + 1)
+        full = photos.fit(*settings)
         sides["full"] = lambda number: number and full.step(raw[number])
     timings = in_turn(sides, rounds)
     iterations = 1 if scope == "all" else _ITERATIONS
@@ -112,7 +113,8 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
 
 
 def folder(photos: Photos, rounds: int) -> Iterator[str]:
-    plain, batch, model = _plain_network(photos), photos.batches(1)[0], photos.scratch / "model.ouda"
+    plain, model = _plain_network(photos), photos.scratch / "model.ouda"
+    batch = photos.prepared(photos.raw(1)[0])
     photos.auto.save(model)
     dslr = photos.office / "dslr"
     count = len(list(dslr.rglob("*.jpg")))

@@ -47,6 +47,3 @@ class Photos:
         """Batches of decoded pictures. Cropping and normalising them counts towards ouda's time."""
         files = (self.target_files * count)[: count * size]
         return np.split(np.stack([ImageOps.fit(Image.open(file), (256, 256)) for file in files]), count)
-
-    def batches(self, count: int, size: int = BATCH) -> list[Tensor]:
-        return [self.prepared(batch) for batch in self.raw(count, size)]
