@@ -184,6 +184,6 @@ def _by_baseline(rows: Mapping[Variant, Sequence[Reading]]) -> list[tuple[_Value
 
 def _agree(first: Mapping[tuple[str, int], float], second: Mapping[tuple[str, int], float]) -> bool:
     shared = first.keys() & second.keys()
-    # One source model's scores differ in their last digits with the memory layout that a method picks.
+    # One source model's scores can differ in their last digits from one method's run to another's.
     same = all(math.isclose(first[key], second[key], rel_tol=1e-7) for key in shared)
     return same and bool(shared or not (first or second))
