@@ -15,7 +15,8 @@ def folded(layers: nn.Module, example: Tensor) -> nn.Module:
     """
     if not any(type(layer) is nn.BatchNorm2d for layer in layers.modules()):
         return layers
-    probe = torch.randn(example[:1].shape, generator=torch.Generator().manual_seed(0)).to(example.device)
+    # Two samples, because some calls of `view` fail in channels-last only with more than one.
+    probe = torch.randn(2, *example.shape[1:], generator=torch.Generator().manual_seed(0)).to(example.device)
     expected, pairs = _watch(layers, probe)
     try:
         copy = deepcopy(layers)

@@ -31,13 +31,16 @@ class UpToHead(nn.Module):
     def __init__(self, module: nn.Module, head: str) -> None:
         super().__init__()
         self.module, self.head_name = module, head
+        self.channels_last_shape: tuple[int, ...] | None = None
+        """Inputs of this shape are passed in the faster layout, and all others in the plain one."""
         self._code = _code_digest(module)
         module.set_submodule(head, _Tap())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        fast = inputs.shape[1:] == self.channels_last_shape
         try:
-            # A plain copy, because users' code calls `view` and writes in place.
-            self.module(inputs.clone(memory_format=torch.contiguous_format))
+            # A copy, because users' code writes in place.
+            self.module(inputs.clone(memory_format=torch.channels_last if fast else torch.contiguous_format))
         except _HeadReached as reached:
             return reached.args[0]
         raise UserError(
@@ -127,7 +130,24 @@ def take_apart(module: nn.Module, name: str, shape: tuple[int, ...]) -> tuple[Up
         raise UserError(
             f"head: the module's output is not what `{name}` gives: name the layer that it ends in"
         )
+    if _takes_channels_last(body, probe, features):
+        body.channels_last_shape = shape
     return body, head, logits.shape[1]
+
+
+def _takes_channels_last(body: UpToHead, probe: Tensor, features: Tensor) -> bool:
+    """Users' code may call `view`, which that layout can break: in any mode, and in a backward pass too."""
+    if probe.ndim != 4 or not any(isinstance(layer, nn.Conv2d) for layer in body.modules()):
+        return False
+    trial = deepcopy(body).requires_grad_(False)
+    trial.channels_last_shape = tuple(probe.shape[1:])
+    try:
+        agrees = (trial(probe) - features).abs().max() <= 1e-4 * features.abs().max()
+        with torch.enable_grad():
+            trial.train()(probe.clone().requires_grad_()).square().sum().backward()
+    except Exception:
+        return False
+    return bool(agrees)
 
 
 def _is_answer(output: object, logits: Tensor) -> bool:
