@@ -22,11 +22,13 @@ class Geometry(Stateful, ABC):
 
     means: Tensor
     """Classes × width, in the whitened space."""
+    factor: Tensor | None
+    """The covariance's lower Cholesky factor, once fitted."""
 
     def __init__(self, means: Tensor) -> None:
         self.means = means
         self.centre = means.new_zeros(means.shape[1])
-        self.whitening: Tensor | None = None
+        self.factor = None
         self.counts = means.new_ones(len(means))
         self.rectified = False
 
@@ -48,15 +50,18 @@ class Geometry(Stateful, ABC):
         shrinkage = self._shrinkage(covariance, samples) if shrinkage is None else shrinkage
         variance = covariance.diagonal().mean().clamp_min(1e-6 * means.var(0).mean() + 1e-20)
         covariance.mul_(1 - shrinkage).diagonal().add_(shrinkage * variance)
-        identity = torch.eye(width, device=means.device)
-        factor = torch.linalg.cholesky(covariance).float()
-        self.whitening = torch.linalg.solve_triangular(factor, identity, upper=False).T.contiguous()
+        self.factor = torch.linalg.cholesky(covariance).float().contiguous()
         self.centre = means[self.counts > 0].mean(0)
-        self.means = (means - self.centre) @ self.whitening * (self.counts > 0)[:, None]
+        self.means = self._whiten(means - self.centre) * (self.counts > 0)[:, None]
 
     def place(self, vectors: Tensor) -> Tensor:
-        centred = self._reshape(vectors) - self.centre
-        return centred if self.whitening is None else centred @ self.whitening
+        return self._whiten(self._reshape(vectors) - self.centre)
+
+    def _whiten(self, centred: Tensor) -> Tensor:
+        if self.factor is None:
+            return centred
+        # Half the work of a product with the inverse, whose zeros would be read and multiplied too.
+        return torch.linalg.solve_triangular(self.factor, centred.T, upper=False).T.contiguous()
 
     @abstractmethod
     def _reshape(self, vectors: Tensor) -> Tensor: ...
@@ -125,6 +130,4 @@ class Gaussian(Geometry):
 
     def displacement(self, shift: Tensor) -> Tensor:
         """A shift of the whitened space, in the vectors' own units."""
-        if self.whitening is None:
-            return shift
-        return torch.linalg.solve_triangular(self.whitening, shift[None], upper=True, left=False)[0]
+        return shift if self.factor is None else self.factor @ shift
