@@ -27,7 +27,7 @@ class Rows:
 
 
 def held(tensor: Tensor) -> Rows:
-    return Rows(len(tensor), lambda rows: tensor[torch.as_tensor(rows)])
+    return Rows(len(tensor), lambda rows: tensor.index_select(0, torch.as_tensor(rows, device=tensor.device)))
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

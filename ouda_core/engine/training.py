@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import safetensors.torch
@@ -18,6 +19,7 @@ from ouda_core.engine.files import write_tensors
 from ouda_core.engine.isolation import RandomState, choose_device
 from ouda_core.engine.progress import tracked
 from ouda_core.engine.rows import Rows
+from ouda_core.engine.span import within_span
 from ouda_core.engine.trunk import Trunk, try_images
 from ouda_core.interfaces.backbone import Backbone, Network
 from ouda_core.interfaces.dataset import Samples
@@ -57,7 +59,11 @@ def train_on_source(
             for samples in later:
                 try_images(samples.inputs, "target")
             outputs = trunk.over(source.inputs, "source", folder)
-            _train(model, network, outputs, torch.tensor(source.labels, device=device).long(), options)
+            labels = torch.tensor(source.labels, device=device).long()
+            # Adam and augmentation treat each column on its own, so they need the real ones.
+            any_basis = options.optimizer == "sgd" and options.train != "all"
+            with within_span(model, outputs) if any_basis else nullcontext(outputs) as rows:
+                _train(model, network, rows, labels, options)
 
         if not runtime.cache:
             train()
