@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ouda_core import Adapter
-from timing import Timing, command, in_turn, line
+from timing import command, in_turn, line
 
 _WIDTH = 2048
 _STEPS = 100
@@ -32,13 +32,24 @@ def _fit(source: str) -> Adapter:
     return Adapter.fit({"source": source, "cache": False, "device": "cpu"})
 
 
+def _stepping(scratch: Path, samples: int, classes: int) -> Callable[[int], object]:
+    """A side that takes one more step of a newly fitted adapter."""
+    adapter = _fit(_file(scratch, samples, classes))
+    batches = torch.from_numpy(_features(36 * _STEPS, classes, seed=2)[0]).split(36)
+    return lambda number: adapter.step(batches[number % _STEPS])
+
+
+def _peak_alone(side: Callable[[int], object], steps: int) -> float:
+    """Sides that take turns share one peak, so each is run alone first."""
+    return in_turn({"alone": side}, steps)["alone"].peak_mb
+
+
 def stream(scratch: Path) -> Iterator[str]:
-    adapter = _fit(_file(scratch, 3100, 31))
-    batches = torch.from_numpy(_features(36 * _STEPS, 31, seed=2)[0]).split(36)
-    sides = {"step": lambda number: adapter.step(batches[number % _STEPS])}
-    early = in_turn(sides, _STEPS)["step"]
-    late = in_turn(sides, _STEPS, warm_up=8 * _STEPS)["step"]
-    yield line("a step of `auto`, the tenth hundred against the first", late, early)
+    old = _stepping(scratch, 3100, 31)
+    early_peak, late_peak = _peak_alone(old, _STEPS), _peak_alone(old, 9 * _STEPS)
+    late, early = in_turn({"old": old, "new": _stepping(scratch, 3100, 31)}, _STEPS).values()
+    late.peak_mb, early.peak_mb = late_peak, early_peak
+    yield line("a step of `auto` after 1,000 steps against the first 100", late, early)
 
 
 def source(scratch: Path, rounds: int) -> Iterator[str]:
@@ -48,14 +59,14 @@ def source(scratch: Path, rounds: int) -> Iterator[str]:
 
 
 def classes(scratch: Path, rounds: int) -> Iterator[str]:
-    def steps(count: int) -> Timing:
-        adapter = _fit(_file(scratch, 5000, count))
-        batches = torch.from_numpy(_features(36 * (10 * rounds + 1), count, seed=2)[0]).split(36)
-        return in_turn({"step": lambda number: adapter.step(batches[number])}, 10 * rounds)["step"]
-
-    few = steps(31)
-    for count in (310, 1000):
-        yield line(f"a step of `auto` with {count:,} classes against 31", steps(count), few)
+    counts = {"31": 31, "310": 310, "1,000": 1000}
+    peaks = [_peak_alone(_stepping(scratch, 5000, count), 10 * rounds) for count in counts.values()]
+    timings = in_turn({name: _stepping(scratch, 5000, count) for name, count in counts.items()}, 10 * rounds)
+    for timing, peak in zip(timings.values(), peaks, strict=True):
+        timing.peak_mb = peak
+    few = timings.pop("31")
+    for name, timing in timings.items():
+        yield line(f"a step of `auto` with {name} classes against 31", timing, few)
 
 
 def sweep(scratch: Path) -> Iterator[str]:
