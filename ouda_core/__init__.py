@@ -4,35 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ouda_core.engine.adapter import Adapter
+    from ouda_core.adapter import Adapter
     from ouda_core.experiments.run import run
     from ouda_core.inputs.images import read_image
     from ouda_core.interfaces.backbone import Backbone, Network, Preprocessing
     from ouda_core.interfaces.batches import Answer, Embedded, Reference
     from ouda_core.interfaces.dataset import Dataset, InputSpec, Samples
     from ouda_core.interfaces.discrepancy import Discrepancy
-    from ouda_core.interfaces.errors import UserError
     from ouda_core.interfaces.facts import Facts
     from ouda_core.interfaces.method import Aligner, Memory, Notice
     from ouda_core.interfaces.model import Model
-    from ouda_core.interfaces.neighbours import NeighbourIndex
     from ouda_core.interfaces.state import Stateful
     from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
     from ouda_core.registry.hooks import Entry, hookimpl
+    from ouda_core.support.errors import UserError
+    from ouda_core.toolkit.neighbours import NeighbourIndex
 
 _MODULES = {
-    "engine.adapter": ("Adapter",),
+    "adapter": ("Adapter",),
     "experiments.run": ("run",),
     "inputs.images": ("read_image",),
     "interfaces.backbone": ("Backbone", "Network", "Preprocessing"),
     "interfaces.batches": ("Answer", "Embedded", "Reference"),
     "interfaces.dataset": ("Dataset", "InputSpec", "Samples"),
     "interfaces.discrepancy": ("Discrepancy",),
-    "interfaces.errors": ("UserError",),
+    "support.errors": ("UserError",),
     "interfaces.facts": ("Facts",),
     "interfaces.method": ("Aligner", "Memory", "Notice"),
     "interfaces.model": ("Model",),
-    "interfaces.neighbours": ("NeighbourIndex",),
+    "toolkit.neighbours": ("NeighbourIndex",),
     "interfaces.state": ("Stateful",),
     "interfaces.stream": ("Delivery", "Stream", "TargetLayout"),
     "registry.hooks": ("Entry", "hookimpl"),

@@ -6,7 +6,7 @@ import typer
 
 from ouda_core.cli import authoring, deploying, discover, reporting, running, sweeping
 from ouda_core.cli.output import complain
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 app = typer.Typer(
     help="Keep a trained classifier accurate while its input drifts.",

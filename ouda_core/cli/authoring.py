@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ouda_core.cli.output import say
-from ouda_core.experiments.scaffold import write_plugin
+from ouda_core.cli.scaffold import write_plugin
 
 app = typer.Typer()
 

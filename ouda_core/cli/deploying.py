@@ -9,11 +9,11 @@ import typer
 
 from ouda_core.cli.arguments import ConfigWords, Overwrite, PluginFiles, Resume, config_and_overrides
 from ouda_core.cli.output import complain, long_job, print_table, say
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 if TYPE_CHECKING:
+    from ouda_core.deploy.answers import Answers
     from ouda_core.engine.engine import Engine
-    from ouda_core.experiments.deploy.answers import Answers
 
 app = typer.Typer()
 cache_app = typer.Typer(help="List or clear the cached features and source models.", no_args_is_help=True)
@@ -60,11 +60,11 @@ def fit(
 
         from ouda_core.config.plan import plan_source
         from ouda_core.config.reading import open_config
-        from ouda_core.engine.files import claim
-        from ouda_core.engine.fitting import fit_plan
-        from ouda_core.engine.model_file import save_model
         from ouda_core.evaluation.diagnostics import fixed_sample
         from ouda_core.evaluation.evaluator import predict_all
+        from ouda_core.fitting.stage import fit_plan
+        from ouda_core.saving.model_file import save_model
+        from ouda_core.support.files import claim
 
         claim(out, overwrite=overwrite)
         document = open_config(*config_and_overrides(words))
@@ -104,8 +104,8 @@ def adapt(
 ) -> None:
     """Adapt a model to unlabelled input, and write its answers as it goes."""
     with long_job():
-        from ouda_core.experiments.deploy import jobs
-        from ouda_core.experiments.deploy.request import open_request
+        from ouda_core.deploy import commands
+        from ouda_core.deploy.request import open_request
 
         request = open_request(
             model,
@@ -116,7 +116,7 @@ def adapt(
             allow_code=allow_code,
             skip_unreadable=skip_unreadable,
         )
-        answers, saved = jobs.adapt(
+        answers, saved = commands.adapt(
             request, out, complain, save=save, probabilities=probabilities, resume=resume, overwrite=overwrite
         )
     _print_summary(answers, out)
@@ -137,9 +137,9 @@ def predict(
 ) -> None:
     """Answer each sample on its own, changing nothing. With labels, score it beside the source model."""
     with _job_without_checkpoints():
+        from ouda_core.deploy import commands
+        from ouda_core.deploy.request import open_request
         from ouda_core.evaluation.scores import scores
-        from ouda_core.experiments.deploy import jobs
-        from ouda_core.experiments.deploy.request import open_request
 
         request = open_request(
             model,
@@ -149,7 +149,7 @@ def predict(
             allow_code=allow_code,
             skip_unreadable=skip_unreadable,
         )
-        answers = jobs.predict(request, out, complain, probabilities=probabilities, overwrite=overwrite)
+        answers = commands.predict(request, out, complain, probabilities=probabilities, overwrite=overwrite)
     _print_summary(answers, out)
     if "adapted" in answers.counts:
         scored = scores({name: answers.counts[name] for name in ("source_only", "adapted")}, answers.classes)
@@ -184,7 +184,7 @@ def reset(
     allow_code: AllowCode = False,
 ) -> None:
     """Write the model as it was fitted, from any saved file."""
-    from ouda_core.engine.model_file import save_model
+    from ouda_core.saving.model_file import save_model
 
     engine = _load(model, out, overwrite, plugin, allow_code)
     engine.reset()
@@ -206,7 +206,7 @@ def export(
     allow_code: AllowCode = False,
 ) -> None:
     """Write the adapted network as a plain state dict."""
-    from ouda_core.engine.export import left_behind, write_weights
+    from ouda_core.saving.export import left_behind, write_weights
 
     if out.resolve() == model.expanduser().resolve():
         raise UserError(f"{out} is what the command reads: write to another file")
@@ -218,8 +218,8 @@ def export(
 
 
 def _load(model: Path, out: Path, overwrite: bool, plugins: list[Path] | None, allow_code: bool) -> "Engine":
-    from ouda_core.engine.files import claim
-    from ouda_core.experiments.deploy.request import open_request
+    from ouda_core.deploy.request import open_request
+    from ouda_core.support.files import claim
 
     claim(out, overwrite=overwrite)
     return open_request(
@@ -232,7 +232,7 @@ def list_cache() -> None:
     """Show what the cache holds, and where."""
     from datetime import datetime
 
-    from ouda_core.engine.cache import cache_entries, cache_folder
+    from ouda_core.trunk.cache import cache_entries, cache_folder
 
     entries = cache_entries()
     rows = [
@@ -252,7 +252,7 @@ def list_cache() -> None:
 @cache_app.command("clear")
 def clear_cache() -> None:
     """Delete all of it. Saved models and runs do not depend on it."""
-    from ouda_core.engine.cache import cache_entries, cache_folder
+    from ouda_core.trunk.cache import cache_entries, cache_folder
 
     entries = cache_entries()
     for entry in entries:

@@ -11,9 +11,9 @@ import typer
 
 from ouda_core.cli.arguments import Overwrite, PluginFiles
 from ouda_core.cli.output import print_table, say
-from ouda_core.interfaces.errors import UserError, suggest
 from ouda_core.registry.catalogue import Listed, Registry
 from ouda_core.registry.hooks import KINDS, PROJECT
+from ouda_core.support.errors import UserError, suggest
 
 app = typer.Typer()
 

@@ -43,7 +43,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers
 @contextmanager
 def long_job() -> Iterator[None]:
     """Show progress bars, and end an interrupted job with its message."""
-    from ouda_core.engine import progress
+    from ouda_core.support import progress
 
     token = progress.wanted.set(True)
     try:

@@ -10,7 +10,7 @@ import typer
 from ouda_core.cli.arguments import ConfigWords, Overwrite, Resume, config_and_overrides
 from ouda_core.cli.output import long_job, print_table, say
 from ouda_core.experiments.report.protocols import MEANINGS
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 app = typer.Typer()
 
@@ -67,8 +67,8 @@ def check(words: ConfigWords = None) -> None:
     """Validate a config and its data without training, and print it resolved."""
     from ouda_core.config.plan import plan_run, plan_source
     from ouda_core.config.reading import open_config, to_yaml
-    from ouda_core.engine.fitting import build_network
-    from ouda_core.engine.isolation import choose_device
+    from ouda_core.fitting.stage import build_network
+    from ouda_core.support.isolation import choose_device
 
     document = open_config(*config_and_overrides(words))
     whole = plan_run(document) if document.data.get("target") is not None else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ouda_core.cli.output import complain, long_job, say
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 if TYPE_CHECKING:
     from ouda_core.experiments.sweep.sweep import Ended

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 from ouda_core.config.components import Resolver
 from ouda_core.config.method import KEY, Method
-from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.method import Memory
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.errors import UserError
 
 
 def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:

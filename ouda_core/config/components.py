@@ -10,9 +10,9 @@ from ouda_core.config.document import Document, Key
 from ouda_core.config.validation import validated
 from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import Dataset
-from ouda_core.interfaces.errors import UserError, suggest
 from ouda_core.interfaces.facts import Facts
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.errors import UserError, suggest
 
 ComponentT = TypeVar("ComponentT", bound=Component, covariant=True)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.support.errors import UserError, suggest
 
 Key = tuple[str | int, ...]
 

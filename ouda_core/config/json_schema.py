@@ -3,8 +3,8 @@
 from typing import Any
 
 from ouda_core.config.settings import Config, MethodSettings, OptimizerSettings
-from ouda_core.interfaces.errors import UserError
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.errors import UserError
 
 Schema = dict[str, Any]
 

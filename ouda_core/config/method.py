@@ -8,9 +8,9 @@ from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.document import Key, name_of
 from ouda_core.config.settings import MethodSettings
 from ouda_core.config.validation import validated
-from ouda_core.interfaces.errors import suggest
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.method import Aligner, Memory
+from ouda_core.support.errors import suggest
 
 KEY = ("method",)
 _LISTS = ("aligners", "memories")

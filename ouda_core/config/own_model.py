@@ -10,7 +10,7 @@ from ouda_core.inputs.classes import listing
 from ouda_core.inputs.matching import conform
 from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import InputSpec, Samples
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 
 def blueprint_without_source(resolver: Resolver, config: Config) -> Blueprint:

@@ -13,8 +13,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from ouda_core.config.document import Document, Key, Origin
-from ouda_core.interfaces.errors import UserError, suggest
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.errors import UserError, suggest
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 20_000

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ouda_core.config.document import Document, Key
-from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.support.errors import UserError, suggest
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 

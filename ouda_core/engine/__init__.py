@@ -1,1 +1,1 @@
-"""Fitting on the source, and the one adaptation loop."""
+"""The one adaptation loop, and all that changes in it."""

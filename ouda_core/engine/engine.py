@@ -11,16 +11,16 @@ from torch import Tensor
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.settings import Runtime
 from ouda_core.engine import loop
-from ouda_core.engine.cut import as_module, batch_norms, check_cut, split
-from ouda_core.engine.isolation import RandomState, choose_device, plain_mode
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
-from ouda_core.engine.trunk import Trunk
 from ouda_core.engine.undo import Backup
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.batches import Embedded, Moment, Reference
-from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.method import Notice
+from ouda_core.support.errors import UserError
+from ouda_core.support.isolation import RandomState, choose_device, plain_mode
+from ouda_core.trunk.cut import as_module, batch_norms, check_cut, split
+from ouda_core.trunk.trunk import Trunk
 
 GIVE_SOURCE = "give the source (`--source`, or `source` in a config or in Python), or choose another method"
 

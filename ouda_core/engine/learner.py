@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from ouda_core.config.method import Method
-from ouda_core.engine.cut import Cut, batch_norms
 from ouda_core.engine.descent import Descent
 from ouda_core.engine.statistics import Statistics
 from ouda_core.interfaces.batches import Answer, Embedded, Moment
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
 from ouda_core.interfaces.state import Stateful, under, within
+from ouda_core.trunk.cut import Cut, batch_norms
 
 
 def cut_for(method: Method) -> Cut:

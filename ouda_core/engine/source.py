@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ouda_core.engine.cache import fingerprint
-from ouda_core.engine.rows import Rows
 from ouda_core.inputs.prepare import digests
 from ouda_core.interfaces.batches import Reference
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.model import Model
+from ouda_core.support.rows import Rows
+from ouda_core.trunk.cache import fingerprint
 
 
 def samples_fingerprint(samples: Samples) -> str:

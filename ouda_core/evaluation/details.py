@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.files import write_tensors
-from ouda_core.engine.rows import Rows
 from ouda_core.engine.source import Source
 from ouda_core.evaluation.diagnostics import fixed_sample
 from ouda_core.evaluation.evaluator import Evaluator, predict_all
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.state import under
+from ouda_core.support.files import write_tensors
+from ouda_core.support.rows import Rows
 
 FORMAT = 1
 _PLOTTED = 400

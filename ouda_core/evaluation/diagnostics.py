@@ -9,12 +9,12 @@ from torch import Tensor
 
 from ouda_core.config.components import Chosen
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.isolation import plain_mode
 from ouda_core.engine.learner import Learner
 from ouda_core.engine.source import Source
 from ouda_core.evaluation.evaluator import Evaluator
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.discrepancy import Discrepancy
+from ouda_core.support.isolation import plain_mode
 
 
 def fixed_sample(rows: np.ndarray, size: int) -> np.ndarray:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.rows import Rows
 from ouda_core.evaluation.scores import accuracy, nuclear_norm, scores, tally
 from ouda_core.interfaces.stream import Delivery, TargetLayout
+from ouda_core.support.rows import Rows
 
 MOST_EVALUATIONS = 25
 

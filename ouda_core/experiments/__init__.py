@@ -1,1 +1,1 @@
-"""Whole jobs that read data and write results."""
+"""Runs, sweeps of runs, and their reports."""

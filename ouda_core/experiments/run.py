@@ -12,18 +12,18 @@ import torch
 from ouda_core.config.plan import RunPlan, plan_run
 from ouda_core.config.reading import ConfigLike, open_config, read_document, to_yaml
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.files import write_text
-from ouda_core.engine.fitting import embed_source, fit
-from ouda_core.engine.model_file import ModelFile, read_model, restore_engine, save_model
-from ouda_core.engine.progress import tracked
 from ouda_core.engine.source import samples_fingerprint
 from ouda_core.evaluation.history import summarise
-from ouda_core.experiments.checkpoints import Schedule, Stopped, require_same, sole_writer
-from ouda_core.experiments.journal import PREDICTION_COLUMNS, Journal
 from ouda_core.experiments.run_folder import FORMAT, RunFolder
-from ouda_core.experiments.spreadsheet import csv_lines
 from ouda_core.experiments.streaming import Streaming
-from ouda_core.interfaces.errors import UserError
+from ouda_core.fitting.stage import embed_source, fit
+from ouda_core.jobs.checkpoints import Schedule, Stopped, require_same, sole_writer
+from ouda_core.jobs.journal import PREDICTION_COLUMNS, Journal
+from ouda_core.saving.model_file import ModelFile, read_model, restore_engine, save_model
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import write_text
+from ouda_core.support.progress import tracked
+from ouda_core.support.spreadsheet import csv_lines
 
 # Keys that may change when a run resumes.
 _HARMLESS = ("plugins", "device", "cache", "checkpoint_seconds")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 FORMAT = 1
 """Of `result.json`, and with it of `steps.jsonl` and `predictions.csv`."""

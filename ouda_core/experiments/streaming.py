@@ -9,15 +9,15 @@ from torch import Tensor
 
 from ouda_core.config.plan import RunPlan
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.rows import Rows, joined
 from ouda_core.engine.source import Source
-from ouda_core.engine.trunk import output_folder
 from ouda_core.evaluation.details import Details
 from ouda_core.evaluation.diagnostics import Diagnostics
 from ouda_core.evaluation.evaluator import Evaluator, Labelled
-from ouda_core.experiments.journal import prediction_rows
 from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.state import under, within
+from ouda_core.jobs.journal import prediction_rows
+from ouda_core.support.rows import Rows, joined
+from ouda_core.trunk.trunk import output_folder
 
 
 def embed_targets(plan: RunPlan, engine: Engine) -> tuple[Rows, Labelled | None]:

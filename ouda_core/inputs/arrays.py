@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 _CHUNK_VALUES = 1 << 22
 _LAYOUTS = "vectors as N×D, or images as N×H×W, N×H×W×C or N×C×H×W with 1, 3 or 4 channels"

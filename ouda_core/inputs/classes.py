@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

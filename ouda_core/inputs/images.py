@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 MAX_PIXELS = 150_000_000
 # Pillow goes by content, not by suffix, and hands some of its other formats to outside programs.

@@ -12,7 +12,7 @@ from ouda_core.inputs.arrays import settle
 from ouda_core.inputs.classes import listing, lookalikes, match_classes
 from ouda_core.inputs.images import read_image
 from ouda_core.interfaces.dataset import InputSpec, Samples
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 _PROBED_IMAGES = 9
 

@@ -16,7 +16,7 @@ from ouda_core.inputs.arrays import settle
 from ouda_core.inputs.images import picture_of, read_image
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 DIGEST_BYTES = 16
 _PICTURE = (str, Path, Image.Image)

@@ -10,9 +10,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from ouda_core.interfaces import own_module
 from ouda_core.interfaces.component import Component, StrictModel
 from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.support import own_module
 
 
 class Preprocessing(StrictModel):

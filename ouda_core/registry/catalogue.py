@@ -18,9 +18,9 @@ from typing import Any
 
 import pluggy
 
-from ouda_core.interfaces.errors import UserError, suggest
 from ouda_core.registry import hooks
 from ouda_core.registry.hooks import KINDS, PROJECT, Entry
+from ouda_core.support.errors import UserError, suggest
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import Dataset, InputSpec
 from ouda_core.interfaces.discrepancy import Discrepancy
-from ouda_core.interfaces.errors import UserError
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.stream import Stream
-from ouda_core.testing import (
+from ouda_core.support.errors import UserError
+from ouda_core.testing.checks import (
     backbone_checks,
     dataset_checks,
     discrepancy_checks,

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from ouda_core.interfaces.discrepancy import Discrepancy
-from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.support.errors import UserError, suggest
 from ouda_core.testing.axioms import LAWS, Law, reordered, written
 from ouda_core.testing.search import smallest_fault
 from ouda_core.testing.strategies import distributions, generators, samples

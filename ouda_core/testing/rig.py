@@ -19,9 +19,6 @@ from ouda_core.config.components import Chosen
 from ouda_core.config.method import Method
 from ouda_core.config.settings import MethodSettings, Runtime
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.files import write_tensors
-from ouda_core.engine.isolation import RandomState
-from ouda_core.engine.rows import Rows, held
 from ouda_core.engine.source import Source
 from ouda_core.interfaces.backbone import Backbone, Network
 from ouda_core.interfaces.batches import Embedded, Reference
@@ -29,6 +26,9 @@ from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
 from ouda_core.interfaces.state import under, within
+from ouda_core.support.files import write_tensors
+from ouda_core.support.isolation import RandomState
+from ouda_core.support.rows import Rows, held
 from ouda_core.testing.faults import copied, rebuilt
 
 Subject = Memory | Aligner

@@ -12,7 +12,7 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 _POINTS = range(4)
 _FREE_COLUMNS = 8

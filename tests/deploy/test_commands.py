@@ -19,14 +19,14 @@ def piped(files):
     return b"".join(bytes(file) + b"\n" for file in files)
 
 
-def test_adapt_run_and_python_give_the_same_answers(ouda, data, target, rows, same):
-    config = (f"source={data / 'source.npz'}", "method=sdaup", *QUICK)
-    ouda("fit", *config, "--out", "a.ouda")
-    ouda("adapt", "a.ouda", data / "target.npz", "stream.batch_size=10", "--out", "a.csv", "--save", "b.ouda")
-    ouda(
+def test_adapt_run_and_python_give_the_same_answers(cli, made, target, rows, same):
+    config = (f"source={made / 'source.npz'}", "method=sdaup", *QUICK)
+    cli("fit", *config, "--out", "a.ouda")
+    cli("adapt", "a.ouda", made / "target.npz", "stream.batch_size=10", "--out", "a.csv", "--save", "b.ouda")
+    cli(
         "run",
         *config,
-        f"target={data / 'target.npz'}",
+        f"target={made / 'target.npz'}",
         "stream=ordered",
         "stream.batch_size=10",
         "--out",
@@ -40,9 +40,9 @@ def test_adapt_run_and_python_give_the_same_answers(ouda, data, target, rows, sa
     assert same(Adapter.load("b.ouda").state_dict(), adapter.state_dict())
 
 
-def test_the_source_models_answer_stands_beside_each_and_changes_are_counted(ouda, model, data, rows):
-    ouda("predict", model, data / "target.npz", "--out", "before.csv")
-    summary = ouda("adapt", model, data / "target.npz", "stream.batch_size=10", "--out", "a.csv").out
+def test_the_source_models_answer_stands_beside_each_and_changes_are_counted(cli, model, made, rows):
+    cli("predict", model, made / "target.npz", "--out", "before.csv")
+    summary = cli("adapt", model, made / "target.npz", "stream.batch_size=10", "--out", "a.csv").out
     assert [row["source_prediction"] for row in rows("a.csv")] == [
         row["prediction"] for row in rows("before.csv")
     ]
@@ -54,11 +54,11 @@ def test_the_source_models_answer_stands_beside_each_and_changes_are_counted(oud
         assert re.search(rf"{name} +\d+ +{lost[name]} +{gained[name]} ", summary)
 
 
-def test_predict_scores_both_models_and_changes_nothing(ouda, model, data, rows):
-    ouda("adapt", model, data / "target.npz", "--out", "a.csv", "--save", "b.ouda")
+def test_predict_scores_both_models_and_changes_nothing(cli, model, made, rows):
+    cli("adapt", model, made / "target.npz", "--out", "a.csv", "--save", "b.ouda")
     before = Path("b.ouda").read_bytes()
-    table = ouda("predict", "b.ouda", data / "target.npz", "--out", "p.csv", "--probabilities").out
-    truth = np.array(["cat", "dog", "eel"])[np.load(data / "target.npz")["y"]]
+    table = cli("predict", "b.ouda", made / "target.npz", "--out", "p.csv", "--probabilities").out
+    truth = np.array(["cat", "dog", "eel"])[np.load(made / "target.npz")["y"]]
     for name, column in (("source_only", "source_prediction"), ("adapted", "prediction")):
         accuracy = 100 * (truth == [row[column] for row in rows("p.csv")]).mean()
         assert re.search(rf"{name} +{accuracy:.1f} ", table)
@@ -67,9 +67,7 @@ def test_predict_scores_both_models_and_changes_nothing(ouda, model, data, rows)
     assert Path("b.ouda").read_bytes() == before
 
 
-def test_a_folder_a_list_an_array_and_standard_input_agree(
-    ouda, image_model, data, frames, rows, monkeypatch
-):
+def test_a_folder_a_list_an_array_and_standard_input_agree(cli, image_model, made, frames, rows, monkeypatch):
     from PIL import Image
 
     monkeypatch.setenv("OUDA_CACHE", "cache")
@@ -77,40 +75,40 @@ def test_a_folder_a_list_an_array_and_standard_input_agree(
     np.save("frames.npy", np.stack([np.array(Image.open(file)) for file in frames]))
     typed = b"\xef\xbb\xbf" + piped(frames).replace(b"\n", b"\r\n\r\n")
     answers = []
-    for number, given in enumerate([data / "frames", "list.txt", "frames.npy", "-"]):
-        ouda("adapt", image_model, given, "stream.batch_size=9", "--out", f"{number}.csv", stdin=typed)
+    for number, given in enumerate([made / "frames", "list.txt", "frames.npy", "-"]):
+        cli("adapt", image_model, given, "stream.batch_size=9", "--out", f"{number}.csv", stdin=typed)
         answers.append([float(row["confidence"]) for row in rows(f"{number}.csv")])
     assert len(answers[0]) == 21
     assert np.allclose(answers, answers[0], atol=1e-4)
     assert not Path("cache").exists()
 
 
-def test_adapt_reads_no_labels_and_warns_of_their_order(ouda, image_model, data, rows):
-    shutil.copytree(data / "night", "days")
+def test_adapt_reads_no_labels_and_warns_of_their_order(cli, image_model, made, rows):
+    shutil.copytree(made / "night", "days")
     Path("days/cat").rename("days/monday")
-    assert "sorted by class" in ouda("adapt", image_model, "days", "--out", "a.csv").err
-    assert "sorted" not in ouda("adapt", image_model, "days", "stream=shuffled", "--out", "b.csv").err
+    assert "sorted by class" in cli("adapt", image_model, "days", "--out", "a.csv").err
+    assert "sorted" not in cli("adapt", image_model, "days", "stream=shuffled", "--out", "b.csv").err
     ordered, shuffled = ([row["sample"] for row in rows(file)] for file in ("a.csv", "b.csv"))
     assert ordered != shuffled
     assert sorted(ordered) == sorted(shuffled)
 
 
-def test_a_tables_columns_are_matched_and_its_names_stay_text(ouda, rows):
+def test_a_tables_columns_are_matched_and_its_names_stay_text(cli, rows):
     Path("s.csv").write_text("a,b,label\n" + "0,9,=up\n9,0,down\n" * 8)
     Path("t.csv").write_text("id,b,a\n@1,9,0\n2,0,9\n")
-    ouda("fit", "source=s.csv", "method=source-only", *QUICK, "backbone.iterations=100", "--out", "a.ouda")
-    ouda("adapt", "a.ouda", "t.csv", "--out", "a.csv")
+    cli("fit", "source=s.csv", "method=source-only", *QUICK, "backbone.iterations=100", "--out", "a.ouda")
+    cli("adapt", "a.ouda", "t.csv", "--out", "a.csv")
     assert [(row["sample"], row["prediction"]) for row in rows("a.csv")] == [("'@1", "'=up"), ("2", "down")]
 
 
-def test_unreadable_paths_on_standard_input_are_reported_and_skipped(ouda, image_model, frames, rows):
+def test_unreadable_paths_on_standard_input_are_reported_and_skipped(cli, image_model, frames, rows):
     Path("cut.png").write_bytes(frames[0].read_bytes()[:60])
     stdin = piped([*frames[:4], Path("cut.png"), Path("gone.png"), Path(), frames[4]])
     for command in ("adapt", "predict"):
         words = (command, image_model, "-", "stream.batch_size=2", "--out", f"{command}.csv")
-        assert "--skip-unreadable" in ouda(*words, stdin=stdin, status=2).err
+        assert "--skip-unreadable" in cli(*words, stdin=stdin, status=2).err
         assert len(rows(f"{command}.csv")) == 4
-        ended = ouda(
+        ended = cli(
             *words, "--skip-unreadable", "--resume" if command == "adapt" else "--overwrite", stdin=stdin
         )
         assert re.findall(r"Skipped: Cannot read the image (\S+):", ended.err) == ["cut.png", "gone.png", "."]
@@ -118,10 +116,10 @@ def test_unreadable_paths_on_standard_input_are_reported_and_skipped(ouda, image
         assert [row["sample"] for row in rows(f"{command}.csv")] == list(map(str, frames[:5]))
 
 
-def test_method_overrides_change_the_files_own_or_replace_it(ouda, model, data, rows):
+def test_method_overrides_change_the_files_own_or_replace_it(cli, model, made, rows):
     def confidences(*words, status=0):
-        ended = ouda(
-            "adapt", model, data / "target.npz", *words, "--out", "a.csv", "--overwrite", status=status
+        ended = cli(
+            "adapt", model, made / "target.npz", *words, "--out", "a.csv", "--overwrite", status=status
         )
         return ended.err if status else [row["confidence"] for row in rows("a.csv")]
 
@@ -130,19 +128,17 @@ def test_method_overrides_change_the_files_own_or_replace_it(ouda, model, data, 
     assert confidences("method.aligners.swd.weight=0.1") != own
     assert "--source" in confidences("method=mcc-sfd", status=2)
     assert "--source" in confidences("method=mcc", status=2)
-    assert confidences("method=mcc-sfd", "method.iterations=2", "--source", data / "source.npz") != own
+    assert confidences("method=mcc-sfd", "method.iterations=2", "--source", made / "source.npz") != own
     confidences("method=source-only")
     assert all(row["prediction"] == row["source_prediction"] for row in rows("a.csv"))
 
 
-def test_the_last_snapshots_are_kept_and_each_resets_exactly(ouda, model, data, same):
-    ouda(
-        "adapt", model, data / "target.npz", "stream.batch_size=10", "checkpoint_seconds=0", "--out", "a.csv"
-    )
+def test_the_last_snapshots_are_kept_and_each_resets_exactly(cli, model, made, same):
+    cli("adapt", model, made / "target.npz", "stream.batch_size=10", "checkpoint_seconds=0", "--out", "a.csv")
     snapshots = sorted(Path("a.csv.snapshots").glob("*.ouda"))
     assert [int(Adapter.load(file).state_dict()["steps"]) for file in snapshots] == [2, 3, 4]
     for file in snapshots:
-        ouda("reset", file, "--out", "fitted.ouda", "--overwrite")
+        cli("reset", file, "--out", "fitted.ouda", "--overwrite")
         assert same(Adapter.load("fitted.ouda").state_dict(), Adapter.load(model).state_dict())
 
 
@@ -159,17 +155,17 @@ def ouda_register():
 """
 
 
-def test_export_says_what_lives_in_memories(ouda, data):
+def test_export_says_what_lives_in_memories(cli, made):
     Path("mine.py").write_text(REFINING)
     method = "method={memories: [sharpens], source_free: true}"
-    ouda("fit", f"source={data / 'source.npz'}", method, *QUICK, "--plugin", "mine.py", "--out", "a.ouda")
+    cli("fit", f"source={made / 'source.npz'}", method, *QUICK, "--plugin", "mine.py", "--out", "a.ouda")
     assert (
         "needs the memory `sharpens` of the plugin mine.py"
-        in ouda("export", "a.ouda", "--out", "w.pt", status=2).err
+        in cli("export", "a.ouda", "--out", "w.pt", status=2).err
     )
     assert (
         "lives in memories (`sharpens`)"
-        in ouda("export", "a.ouda", "--out", "w.pt", "--plugin", "mine.py").out
+        in cli("export", "a.ouda", "--out", "w.pt", "--plugin", "mine.py").out
     )
     assert torch.load("w.pt")["head.weight"].shape == (3, 8)
 
@@ -202,28 +198,28 @@ def test_export_says_what_lives_in_memories(ouda, data):
         ("export m.ouda --out m.ouda --overwrite", "what the command reads"),
     ],
 )
-def test_a_refused_command_loses_and_leaves_nothing(ouda, model, data, words, message):
+def test_a_refused_command_loses_and_leaves_nothing(cli, model, made, words, message):
     shutil.copy(model, "m.ouda")
-    shutil.copy(data / "target.npz", "t.npz")
+    shutil.copy(made / "target.npz", "t.npz")
     Path("taken").write_text("mine")
     before = {file: file.read_bytes() for file in Path().iterdir()}
-    assert re.search(message, ouda(*words.split(), status=2).err)
+    assert re.search(message, cli(*words.split(), status=2).err)
     assert {file: file.is_file() and file.read_bytes() for file in Path().iterdir()} == before
 
 
-def test_standard_input_is_neither_reordered_nor_read_without_bound(ouda, image_model, frames):
+def test_standard_input_is_neither_reordered_nor_read_without_bound(cli, image_model, frames):
     words = ("adapt", image_model, "-", "--out", "a.csv", "--overwrite")
-    assert "as it comes" in ouda(*words, "stream=shuffled", status=2).err
-    assert "one path on each line" in ouda(*words, stdin=b"a" * 10_000, status=2).err
-    assert "0 answers" in ouda(*words, "stream=ordered").out
+    assert "as it comes" in cli(*words, "stream=shuffled", status=2).err
+    assert "one path on each line" in cli(*words, stdin=b"a" * 10_000, status=2).err
+    assert "0 answers" in cli(*words, "stream=ordered").out
 
 
-def test_a_longer_input_takes_no_more_memory(ouda, model):
+def test_a_longer_input_takes_no_more_memory(cli, model):
     peaks = []
     for count in (200, 1000, 6000):
         np.save(f"{count}.npy", np.ones((count, 6), np.float32))
         tracemalloc.start()
-        ouda(
+        cli(
             "adapt",
             model,
             f"{count}.npy",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from ouda_core.experiments.deploy.request import JobSettings
+from ouda_core.deploy.request import JobSettings
 
 PAGE = (Path(__file__).parents[2] / "docs/deploy.md").read_text(encoding="utf-8")
 QUICK = ["backbone.iterations=20", "backbone.size=8", "backbone.widths=[4, 4, 4]", "backbone.batch_size=8"]
@@ -22,10 +22,10 @@ def build():
 """
 
 
-def test_the_page_runs(ouda, data, frames, rows, monkeypatch):
+def test_the_page_runs(cli, made, frames, rows, monkeypatch):
     monkeypatch.setenv("OUDA_CACHE", "cache")
     for name, folder in (("labelled", "day"), ("checked", "night"), ("frames", "frames")):
-        shutil.copytree(data / folder, name)
+        shutil.copytree(made / folder, name)
     Path("my_model.py").write_text(MY_MODEL)
     exec(MY_MODEL, names := {})
     images = torch.randn(6, 3, 32, 32)
@@ -40,7 +40,7 @@ def test_the_page_runs(ouda, data, frames, rows, monkeypatch):
             Path("own.yaml").write_text(block)
         for line in block.splitlines() if language == "sh" else ():
             words = shlex.split(line.split("| ")[-1])[1:]
-            ouda(*words, *QUICK * ("source=labelled" in words), stdin=b"\n".join(map(bytes, frames)))
+            cli(*words, *QUICK * ("source=labelled" in words), stdin=b"\n".join(map(bytes, frames)))
     del sys.modules["my_model"]
 
     written = sorted(Path().glob("*.csv"))

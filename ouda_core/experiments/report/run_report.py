@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from ouda_core.experiments.report import class_plots, protocols, run_curves
+from ouda_core.experiments.report import protocols
 from ouda_core.experiments.report.comparison import conditions, order_notes
 from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table
-from ouda_core.experiments.report.embeddings import embedding_pictures
+from ouda_core.experiments.report.figures import class_plots, run_curves
+from ouda_core.experiments.report.figures.embeddings import embedding_pictures
 from ouda_core.experiments.report.runs import Run
 
 

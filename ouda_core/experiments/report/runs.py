@@ -12,8 +12,8 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from ouda_core.experiments.run_folder import RunFolder
-from ouda_core.interfaces.errors import UserError
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.errors import UserError
 
 _DETAILS_FORMAT = 1
 _NEEDED = ("method", "stream", "source_used", "evaluated_on", "classes", "nuclear_norm", "steps", "drift")

@@ -7,9 +7,9 @@ from functools import partial
 from ouda_core.experiments.report import protocols
 from ouda_core.experiments.report.comparison import Reading, compare, read
 from ouda_core.experiments.report.content import Cell, Picture, Report, Section, Table, grouped
+from ouda_core.experiments.report.figures.sweep_curves import accuracy_curves, measure_curves
 from ouda_core.experiments.report.runs import Run
 from ouda_core.experiments.report.settings_tables import choice_tables, sensitivity_tables
-from ouda_core.experiments.report.sweep_curves import accuracy_curves, measure_curves
 from ouda_core.experiments.report.trials import Trial
 
 _MOST_CLASS_COLUMNS = 12

@@ -3,7 +3,7 @@
 import re
 
 from ouda_core.experiments.report.content import Cell, Number, Table, one_line
-from ouda_core.experiments.spreadsheet import csv_lines
+from ouda_core.support.spreadsheet import csv_lines
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 _GREEK = (

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from ouda_core.experiments.report.runs import Run
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 _FORMAT = 1
 

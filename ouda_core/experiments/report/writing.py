@@ -13,15 +13,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from ouda_core.engine.progress import tracked
-from ouda_core.experiments.report import plotting, table_files
+from ouda_core.experiments.report import table_files
 from ouda_core.experiments.report.content import Picture, Report, Table, one_line
+from ouda_core.experiments.report.figures import plotting
 from ouda_core.experiments.report.run_report import run_report
 from ouda_core.experiments.report.runs import Run
 from ouda_core.experiments.report.sweep_report import sweep_report
 from ouda_core.experiments.report.trials import read_trials
 from ouda_core.experiments.run_folder import RunFolder
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
+from ouda_core.support.progress import tracked
 
 PAGE = "index.html"
 _LIST = ".files.json"

@@ -10,7 +10,7 @@ from typing import Any
 from ouda_core.config.document import Document, Key, Origin
 from ouda_core.config.reading import open_config
 from ouda_core.experiments.sweep.reading import SweepFile, select
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
 
 MAX_TRIALS = 5_000
 _DATA_KEYS = ("source", "target", "test")

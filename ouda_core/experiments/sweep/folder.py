@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ouda_core.engine.files import write_text
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.experiments.sweep.trials import Trial
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import write_text
 
 FORMAT = 1
 """Of `sweep.json` and `trial.json`."""

@@ -7,12 +7,12 @@ from typing import Any
 
 from ouda_core.config.document import Document
 from ouda_core.config.plan import plan_run
-from ouda_core.engine.fitting import fit
 from ouda_core.experiments.run import execute
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.experiments.streaming import embed_targets
 from ouda_core.experiments.sweep.folder import mark_failed
-from ouda_core.interfaces.errors import UserError
+from ouda_core.fitting.stage import fit
+from ouda_core.support.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ouda_core.config.reading import parse_override, read_document
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.experiments.sweep.settings import SweepSettings
-from ouda_core.interfaces.errors import UserError, suggest
+from ouda_core.support.errors import UserError, suggest
 
 Value = tuple[str, Any, Origin]
 _LABELLED = ("tasks", "methods")

@@ -16,10 +16,10 @@ from typing import Any, Self
 
 import torch
 
-from ouda_core.engine.files import write_text
 from ouda_core.experiments.sweep.jobs import Job
 from ouda_core.experiments.sweep.settings import Resources
-from ouda_core.interfaces.errors import UserError
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import write_text
 
 # Within Slurm's default MaxArraySize.
 _ARRAY_SIZE = 1000

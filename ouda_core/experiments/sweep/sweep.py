@@ -6,15 +6,15 @@ from operator import attrgetter
 
 import torch
 
-from ouda_core.engine.cache import fingerprint
-from ouda_core.engine.fitting import build_network
-from ouda_core.engine.progress import tracked
 from ouda_core.experiments.sweep.folder import SweepFolder, mark_failed
 from ouda_core.experiments.sweep.jobs import Preparation, Run
 from ouda_core.experiments.sweep.pool import Pool
 from ouda_core.experiments.sweep.settings import SweepSettings
 from ouda_core.experiments.sweep.slurm import Cluster, Queue
 from ouda_core.experiments.sweep.trials import Trial
+from ouda_core.fitting.stage import build_network
+from ouda_core.support.progress import tracked
+from ouda_core.trunk.cache import fingerprint
 
 Ended = tuple[Trial, str | None]
 """A trial, and its error if it failed."""

@@ -8,15 +8,15 @@ from typing import Any
 
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.plan import Data, RunPlan
-from ouda_core.engine.cache import fingerprint
-from ouda_core.engine.fitting import build_network
-from ouda_core.engine.isolation import choose_device
-from ouda_core.engine.progress import tracked
 from ouda_core.experiments.sweep.expansion import Cell, expand
 from ouda_core.experiments.sweep.provenance import Provenance
 from ouda_core.experiments.sweep.reading import SweepFile
 from ouda_core.experiments.sweep.shelf import Shelf
-from ouda_core.interfaces.errors import UserError
+from ouda_core.fitting.stage import build_network
+from ouda_core.support.errors import UserError
+from ouda_core.support.isolation import choose_device
+from ouda_core.support.progress import tracked
+from ouda_core.trunk.cache import fingerprint
 
 _WITHOUT_EFFECT = ("source", "target", "test", "plugins", "device", "cache", "checkpoint_seconds")
 

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ouda_core import Answer, Embedded, Memory, Model, NeighbourIndex
-from ouda_plugins.memories.class_lookup import class_scores
-from ouda_plugins.memories.linear_head import head_weights
+from ouda_plugins.memories.parts.class_lookup import class_scores
+from ouda_plugins.memories.parts.linear_head import head_weights
 
 
 class Bank(Memory):

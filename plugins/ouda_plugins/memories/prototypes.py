@@ -11,9 +11,9 @@ from torch.nn.functional import normalize
 
 from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference
 from ouda_plugins.crowding import Crowding
-from ouda_plugins.memories.geometry import Cosine, Gaussian
-from ouda_plugins.memories.linear_head import head_weights
-from ouda_plugins.memories.shift import Shift
+from ouda_plugins.memories.parts.geometry import Cosine, Gaussian
+from ouda_plugins.memories.parts.linear_head import head_weights
+from ouda_plugins.memories.parts.shift import Shift
 
 # Sharper than the answer, so that a class does not collect the tails of all the others.
 _ASSIGNMENT_SHARPNESS = 2.0

@@ -1,0 +1,196 @@
+"""The Python face of the engine."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ouda_core.config.document import Document
+from ouda_core.config.plan import plan_source
+from ouda_core.config.reading import ConfigLike, open_config
+from ouda_core.config.validation import validated
+from ouda_core.engine.engine import Engine
+from ouda_core.fitting import wrapping
+from ouda_core.fitting.stage import fit_plan
+from ouda_core.inputs.prepare import prepare_batch
+from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.saving.export import exported_weights, left_behind
+from ouda_core.saving.loading import Loader, LoadSettings
+from ouda_core.saving.model_file import read_model, save_model
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import claim
+from ouda_core.support.isolation import plain_mode
+from ouda_core.trunk.cut import example_input
+
+
+class Adapter:
+    """A classifier that adapts to the batches that it answers. Make one with `fit`, `wrap` or `load`."""
+
+    def __init__(self, engine: Engine, notices: Iterable[str] = ()) -> None:
+        self._engine = engine
+        self._written: set[Path] = set()
+        self.notices = list(notices)
+        """What the last `fit`, `load`, `step` or `export` had to report."""
+
+    @classmethod
+    def fit(cls, config: ConfigLike = None, *overrides: str) -> "Adapter":
+        """Run the source stage of a config file, a recipe or a mapping."""
+        plan = plan_source(open_config(config, overrides))
+        return cls(fit_plan(plan)[0], plan.source.samples.notes if plan.source else ())
+
+    @classmethod
+    def wrap(
+        cls,
+        module: nn.Module,
+        head: str | None = None,
+        *,
+        source: Iterable[Any] | None = None,
+        classes: Sequence[str] | None = None,
+        preprocessing: Preprocessing | None = None,
+        shape: Sequence[int] | None = None,
+        method: str | Mapping[str, Any] = "auto",
+        factory: str | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        precision: str = "float32",
+        compile: bool = False,
+        plugins: Sequence[str | Path] = (),
+    ) -> "Adapter":
+        """Adapt a copy of a trained classifier, whose layer `head` gives the logits. Nothing is retrained.
+
+        `source` yields pairs of inputs and labels, and is read once. `shape` is that of one input.
+        `factory` names a function that builds the module, so that a saved model can load without it.
+        """
+        settings = {
+            "method": method,
+            "seed": seed,
+            "device": device,
+            "precision": precision,
+            "compile": compile,
+            "plugins": list(plugins),
+        }
+        return cls(
+            wrapping.wrap(
+                module,
+                settings,
+                head=head,
+                batches=source,
+                classes=classes,
+                shape=shape,
+                preprocessing=preprocessing,
+                factory=factory,
+            )
+        )
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        method: str | Mapping[str, Any] | None = None,
+        source: str | Path | Mapping[str, Any] | Iterable[Any] | None = None,
+        module: nn.Module | None = None,
+        allow_code: bool = False,
+        device: str = "auto",
+        precision: str = "float32",
+        compile: bool = False,
+        plugins: Sequence[str | Path] = (),
+    ) -> "Adapter":
+        """Go on where a saved model stopped or, with another `method`, from its fitted weights.
+
+        `source` is a data set as a config names it, or pairs of inputs and labels. A model of your own
+        needs a `module` of its kind, whose weights do not matter, or leave to import its factory.
+        """
+        named = isinstance(source, str | Path | Mapping)
+        document = Document.of(
+            {
+                "method": method,
+                "source": source if named else None,
+                "device": device,
+                "precision": precision,
+                "compile": compile,
+                "plugins": list(plugins),
+            }
+        )
+        loader = Loader(
+            read_model(Path(path).expanduser()),
+            document,
+            validated(LoadSettings, document.data, document, ()),
+            allow_code=allow_code,
+            module=module,
+            batches=None if isinstance(source, str | Path | Mapping) else source,
+        )
+        return cls(loader.engine(), loader.notes)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the model as one file. Only a file that this adapter wrote is replaced unasked."""
+        file = Path(path).expanduser().resolve()
+        claim(file, overwrite=overwrite or file in self._written, way_out="give `overwrite=True`")
+        save_model(self._engine, file)
+        self._written.add(file)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each column of the probabilities."""
+        return self._engine.blueprint.classes
+
+    def step(self, batch: Any) -> Tensor:
+        """Adapt to the batch, and return its probabilities, samples × classes."""
+        with self._prepared(batch) as inputs:
+            outcome = self._engine.step(self._engine.trunk(inputs), inputs) if len(inputs) else None
+        self.notices = [notice.message for _, notice in outcome.notices] if outcome else []
+        if outcome is None:
+            return torch.empty(0, len(self.classes))
+        for memory, notice in outcome.notices:
+            if memory is None:
+                warnings.warn(notice.message, RuntimeWarning, stacklevel=2)
+        return outcome.logits.softmax(1).cpu()
+
+    def predict(self, batch: Any, *, adapted: bool = True) -> Tensor:
+        """Probabilities for each sample on its own, changing nothing; the source model's if not `adapted`."""
+        with self._prepared(batch) as inputs:
+            if len(inputs) == 0:
+                return torch.empty(0, len(self.classes))
+            return self._engine.answer(self._engine.trunk(inputs), fitted=not adapted).logits.softmax(1).cpu()
+
+    def reset(self) -> None:
+        """Return exactly to the model as fitted."""
+        self._engine.reset()
+
+    def export(self) -> dict[str, Tensor]:
+        """The adapted network as a plain state dict. `notices` then says what it leaves behind."""
+        self.notices = left_behind(self._engine)
+        return exported_weights(self._engine)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy of all that changes on the stream, the random state included."""
+        with plain_mode(self._engine.device):
+            return {key: value.detach().clone() for key, value in self._engine.state().items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Return to what `state_dict` gave."""
+        before = self.state_dict()
+        try:
+            self._engine.restore(state)
+        except (RuntimeError, LookupError) as error:
+            self._engine.restore(before)
+            raise UserError(f"this is not the state of an adapter like this one: {error}") from error
+
+    @contextmanager
+    def _prepared(self, batch: Any) -> Iterator[Tensor]:
+        network, spec = self._engine.network, self._engine.blueprint.inputs
+        with plain_mode(self._engine.device):
+            inputs = prepare_batch(batch, spec, network)
+        try:
+            yield inputs
+        except (RuntimeError, AssertionError) as error:
+            # Some networks take any size of image, so only trying tells.
+            usual = tuple(example_input(network, spec).shape[1:])
+            if inputs.shape[1:] == usual or isinstance(error, torch.OutOfMemoryError):
+                raise
+            shapes = f"inputs of shape {usual}, and fails on {tuple(inputs.shape[1:])}"
+            raise UserError(f"the model takes {shapes}: {error}") from error

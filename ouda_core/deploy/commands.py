@@ -1,0 +1,147 @@
+"""The two jobs. Both write their answers as they go, and hold one batch at a time."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from ouda_core.config.document import name_of
+from ouda_core.deploy.adaptation import Adaptation
+from ouda_core.deploy.answers import Answers, Report
+from ouda_core.deploy.dataset_feed import DatasetFeed
+from ouda_core.deploy.feed import Feed, Position
+from ouda_core.deploy.piped_feed import PipedFeed
+from ouda_core.deploy.request import STANDARD_INPUT, Request
+from ouda_core.engine.engine import Engine
+from ouda_core.inputs.prepare import require_preprocessing
+from ouda_core.jobs.checkpoints import Schedule, require_same, sole_writer
+from ouda_core.jobs.journal import Journal
+from ouda_core.jobs.snapshots import Snapshots
+from ouda_core.saving.model_file import ModelFile, read_model, save_model
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import claim
+from ouda_core.support.progress import tracked
+
+
+def predict(request: Request, out: Path, report: Report, *, probabilities: bool, overwrite: bool) -> Answers:
+    if request.settings.method is not None or request.settings.source is not None:
+        raise UserError("`ouda predict` adapts nothing: `method` and `source` belong to `ouda adapt`")
+    _protect_inputs(request, out)
+    claim(out, overwrite=overwrite)
+    feed = _open_feed(request, report, scoring=True)
+    engine = _open_engine(request, report)
+    answers = Answers(engine.blueprint.classes, probabilities)
+    with Journal(out) as journal:
+        journal.write(answers.header())
+        for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
+            answers.note_skips(batch, report)
+            if batch.names:
+                outputs = engine.trunk(batch.inputs)
+                logits, source_logits = (engine.answer(outputs, fitted=each).logits for each in (False, True))
+                journal.write(answers.record(batch, logits, source_logits))
+    return answers
+
+
+def adapt(
+    request: Request,
+    out: Path,
+    report: Report,
+    *,
+    save: Path | None,
+    probabilities: bool,
+    resume: bool,
+    overwrite: bool,
+) -> tuple[Answers, Path]:
+    """Return the answers' counts, and the file that holds the adapted model."""
+    snapshots = Snapshots.beside(out, request.settings.keep_snapshots)
+    _protect_inputs(request, out)
+    _check_outputs(request, out, save, snapshots, resume=resume, overwrite=overwrite)
+    feed = _open_feed(request, report, scoring=False)
+    identity = _identity(request, feed, probabilities)
+    found = snapshots.files()
+    saved = read_model(found[-1]) if resume and found else None
+    granted = save and str(save.resolve())
+    if saved:
+        require_same(saved.extra[0].get("identity", {}), identity)
+    if save:
+        # What the job was once allowed to write, it may write when it resumes.
+        claim(save, overwrite=overwrite or (saved is not None and saved.extra[0].get("save") == granted))
+    engine = _open_engine(request, report, saved)
+    engine.require_source()
+    answers = Answers(engine.blueprint.classes, probabilities)
+    job = Adaptation(engine, answers, snapshots, {"identity": identity, "save": granted}, report)
+    with sole_writer(snapshots.folder):
+        if snapshots.files() != found:
+            raise UserError(f"another run has just written to {snapshots.folder}")
+        if saved:
+            job.restore(saved)
+        else:
+            # Only now, so that a job which cannot start leaves an earlier one whole.
+            for file in (out, *found):
+                file.unlink(missing_ok=True)
+            job.checkpoint()
+        job.follow(feed, out, Schedule(request.settings.checkpoint_seconds))
+        if save:
+            save_model(engine, save)
+        return answers, save or snapshots.files()[-1]
+
+
+def _open_feed(request: Request, report: Report, *, scoring: bool) -> Feed:
+    target = request.settings.target
+    if name_of(target) == STANDARD_INPUT and target != STANDARD_INPUT:
+        raise UserError("target: standard input takes no options; for damaged images, add --skip-unreadable")
+    feed = PipedFeed(request) if target == STANDARD_INPUT else DatasetFeed(request, scoring=scoring)
+    for note in feed.notes:
+        report(f"Note: {note}")
+    return feed
+
+
+def _open_engine(request: Request, report: Report, checkpoint: ModelFile | None = None) -> Engine:
+    engine = request.loader.engine(checkpoint)
+    require_preprocessing(engine.blueprint.inputs, engine.network)
+    for note in request.loader.notes:
+        report(f"Note: {note}")
+    return engine
+
+
+def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, Any]:
+    """What decides the answers, beside the input."""
+    with request.loader.saved.path.open("rb") as file:
+        model = hashlib.file_digest(file, "sha256").hexdigest()
+    return {
+        "method": request.loader.blueprint.method.as_config(),
+        "stream": feed.stream.as_config(),
+        "seed": request.settings.seed,
+        "probabilities": probabilities,
+        "precision": request.settings.precision,
+        "compile": request.settings.compile,
+        "data": {"model": model},
+    }
+
+
+def _protect_inputs(request: Request, out: Path) -> None:
+    """A slip that not even --overwrite should carry out."""
+    read = [request.loader.saved.path]
+    for value in (request.settings.target, request.settings.source):
+        read.append(Path(str(value.get("path", name_of(value)) if isinstance(value, dict) else value)))
+    if any(os.path.realpath(os.path.expanduser(each)) == os.path.realpath(out) for each in read):  # noqa: PTH111
+        raise UserError(f"{out} is what the command reads: write to another file")
+
+
+def _check_outputs(
+    request: Request, out: Path, save: Path | None, snapshots: Snapshots, *, resume: bool, overwrite: bool
+) -> None:
+    if resume and overwrite:
+        raise UserError("choose one of --resume and --overwrite")
+    if save and save.resolve() == out.resolve():
+        raise UserError("--out and --save must be different files")
+    if save and save.resolve() != request.loader.saved.path.resolve():
+        _protect_inputs(request, save)
+    if request.loader.saved.path.resolve().parent == snapshots.folder.resolve():
+        raise UserError(
+            f"the model is a snapshot of {out}, which this job would replace: choose another --out"
+        )
+    started = bool(snapshots.files())
+    if started and not (resume or overwrite):
+        raise UserError(f"{snapshots.folder} holds an earlier job: add --resume or --overwrite")
+    claim(out, overwrite=overwrite or started, way_out="add --overwrite, since it has no job to resume")

@@ -1,0 +1,112 @@
+"""A data set as a feed."""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from ouda_core.deploy.feed import SKIP_HINT, Batch, Position, choose_stream, keeps_order
+from ouda_core.deploy.request import Request
+from ouda_core.inputs.arrays import settle
+from ouda_core.inputs.matching import checked, conform
+from ouda_core.inputs.prepare import Prepared, digests
+from ouda_core.interfaces.dataset import Samples
+from ouda_core.interfaces.stream import Delivery, TargetLayout
+from ouda_core.support.errors import UserError
+
+
+class DatasetFeed:
+    def __init__(self, request: Request, *, scoring: bool) -> None:
+        """Labels are read only for `scoring`, or for a stream that orders by them."""
+        loader, settings = request.loader, request.settings
+        self.stream = choose_stream(request)
+        self._preprocessing = loader.saved.description.preprocessing
+        self._seed = loader.blueprint.seed if settings.seed is None else settings.seed
+        read, stream = _read(request), self.stream.component
+        if stream.needs_labels and read.labels is None:
+            raise UserError(f"stream: `{self.stream.name}` orders by class, but the input has no labels")
+        self._samples = _conformed(
+            read if scoring or stream.needs_labels else replace(read, labels=None), request
+        )
+        self.steps: int | None = sum(1 for _ in self._deliveries())
+        self.notes = list(self._samples.notes)
+        if not scoring and _sorted_by_class(read) and keeps_order(stream):
+            self.notes.append(
+                "The input is sorted by class, which hinders adaptation: choose another `stream`."
+            )
+
+    def _deliveries(self) -> Iterator[Delivery]:
+        samples, stream = self._samples, self.stream.component
+        labels = samples.labels if stream.needs_labels else None
+        layout = TargetLayout(domains=np.zeros(len(samples), int), labels=labels)
+        planned = stream.deliveries(layout, np.random.default_rng(self._seed))
+        return (each for each in planned if len(each.rows))
+
+    def batches(self, done: Position) -> Iterator[Batch]:
+        deliveries, position = self._deliveries(), Position()
+        for delivery in islice(deliveries, done.count):
+            position = _after(position, self._take(delivery))
+        if position != done:
+            raise UserError("cannot resume, because the samples that were already answered have changed")
+        for delivery in deliveries:
+            taken = self._take(delivery)
+            try:
+                position = _after(position, taken)
+                inputs = Prepared(taken.inputs, self._preprocessing).take(np.arange(len(taken)))
+            except UserError as error:
+                raise UserError(f"{error}\n{SKIP_HINT}") from error
+            yield Batch(
+                names=taken.names or (),
+                inputs=inputs,
+                position=position,
+                labels=taken.labels,
+                reset=delivery.reset,
+            )
+
+    def _take(self, delivery: Delivery) -> Samples:
+        samples, rows = self._samples, delivery.rows
+        names = [str(row if samples.names is None else samples.names[row]) for row in rows]
+        labels = None if samples.labels is None else samples.labels[rows]
+        if not isinstance(samples.inputs, np.ndarray):
+            return Samples(inputs=[samples.inputs[row] for row in rows], names=names, labels=labels)
+        inputs = settle(samples.inputs[rows], f"the batch that starts at sample {names[0]}")
+        _release_pages(samples.inputs)
+        return Samples(inputs=inputs, names=names, labels=labels)
+
+
+def _read(request: Request) -> Samples:
+    dataset = request.loader.resolver.dataset(request.settings.target, ("target",)).component
+    options = dict(dataset.options)
+    if request.skip_unreadable and "skip_unreadable" in options:
+        dataset = type(dataset)(**options | {"skip_unreadable": True})
+    return dataset.read()
+
+
+def _conformed(samples: Samples, request: Request) -> Samples:
+    blueprint, skip = request.loader.blueprint, request.settings.unknown_classes == "skip"
+    # A bare memory map may be larger than the memory, so its values are checked batch by batch.
+    bare = isinstance(samples.inputs, np.memmap) and all(
+        each is None for each in (samples.labels, samples.names, samples.columns)
+    )
+    shown = checked(replace(samples, inputs=samples.inputs[:1]) if bare else samples, "the input")
+    fitting = conform(shown, blueprint.inputs, blueprint.classes, "the input", skip_unknown=skip)
+    return replace(fitting, inputs=samples.inputs) if bare else fitting
+
+
+def _release_pages(array: np.ndarray) -> None:
+    """What has been read of a memory map would stay resident."""
+    if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+
+
+def _after(position: Position, taken: Samples) -> Position:
+    return position.after(ascii(taken.names).encode(), *digests(taken.inputs))
+
+
+def _sorted_by_class(samples: Samples) -> bool:
+    if samples.labels is None:
+        return False
+    classes = len(np.unique(samples.labels))
+    return 1 < classes == int(np.count_nonzero(np.diff(samples.labels))) + 1 < len(samples)

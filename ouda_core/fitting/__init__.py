@@ -1,0 +1,1 @@
+"""The source stage, for a config or for a module that the caller holds."""

@@ -1,0 +1,72 @@
+"""The source stage: build, train, consolidate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.plan import SourcePlan
+from ouda_core.config.settings import Runtime
+from ouda_core.engine.engine import Engine, check_network
+from ouda_core.engine.source import Source, samples_fingerprint
+from ouda_core.fitting.training import train_on_source, training_cut
+from ouda_core.inputs.prepare import Prepared
+from ouda_core.interfaces.backbone import Network
+from ouda_core.interfaces.dataset import Samples
+from ouda_core.support.isolation import RandomState, choose_device, plain_mode
+from ouda_core.support.rows import Rows
+from ouda_core.trunk.cut import check_cut
+from ouda_core.trunk.trunk import output_folder
+
+
+def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
+    """Build the network, and refuse what the config asks of it that it does not have."""
+    backbone = blueprint.backbone.component
+    with RandomState(blueprint.seed, torch.device("cpu")).active():
+        network = backbone.build(blueprint.inputs, len(blueprint.classes), load_weights=load_weights)
+    check_cut(network, training_cut(backbone.options), "backbone.train")
+    check_network(network, blueprint)
+    return network
+
+
+def fit(
+    blueprint: Blueprint, samples: Samples, runtime: Runtime, later: Sequence[Samples] = ()
+) -> tuple[Engine, Source]:
+    """The images of `later` are tried before any training, so that a bad one wastes none."""
+    device = choose_device(runtime.device)
+    network = build_network(blueprint, load_weights=True)
+    prepared = Prepared(samples.inputs, network.preprocessing)
+    with plain_mode(device):
+        batches = (batch for _, batch in Rows(len(prepared), prepared.take).chunks())
+        blueprint.backbone.component.calibrate(network, batches)
+    key = samples_fingerprint(samples)
+    with output_folder(cache=runtime.cache) as folder:
+        embedded = train_on_source(network, blueprint, samples, key, runtime, folder, later)
+        engine = Engine(blueprint, network, runtime)
+        engine.trunk.embedded = embedded
+        source = _source(engine, samples, key, folder)
+    engine.consolidate(source)
+    return engine, source
+
+
+def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:
+    """Like `fit`, but a backbone that is trained already may come with no source."""
+    if plan.source:
+        return fit(plan.blueprint, plan.source.samples, plan.config)
+    network = build_network(plan.blueprint, load_weights=True)
+    engine = Engine(plan.blueprint, network, plan.config)
+    engine.consolidate(None)
+    engine.require_source()
+    return engine, None
+
+
+def embed_source(engine: Engine, samples: Samples, key: str, *, cache: bool) -> Source:
+    with output_folder(cache=cache) as folder:
+        return _source(engine, samples, key, folder)
+
+
+def _source(engine: Engine, samples: Samples, key: str, folder: Path) -> Source:
+    with plain_mode(engine.device):
+        labels = torch.tensor(samples.labels, device=engine.device).long()
+        return Source(engine.trunk.over(samples.inputs, "source", folder), labels, key)

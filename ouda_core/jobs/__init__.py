@@ -1,0 +1,1 @@
+"""The one driver of a stream, with its journal, its checkpoints and its way to resume."""

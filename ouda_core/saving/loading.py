@@ -1,0 +1,181 @@
+"""A saved model becomes an engine again, with its own method or with another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
+from ouda_core.config.components import Chosen, Resolver
+from ouda_core.config.document import Document
+from ouda_core.config.settings import Runtime
+from ouda_core.engine.engine import Engine
+from ouda_core.engine.learner import cut_for
+from ouda_core.engine.source import Source, samples_fingerprint
+from ouda_core.fitting.stage import embed_source
+from ouda_core.fitting.wrapping import WRAPPED, Wrapped, embed_batches, loader_random
+from ouda_core.inputs.matching import checked, conform
+from ouda_core.inputs.prepare import require_preprocessing
+from ouda_core.interfaces.backbone import Backbone
+from ouda_core.interfaces.method import Memory
+from ouda_core.interfaces.state import within
+from ouda_core.registry.catalogue import Registry
+from ouda_core.saving.model_file import ModelFile, restore_engine, restore_network
+from ouda_core.support.errors import UserError
+
+
+class LoadSettings(Runtime):
+    method: Any = None
+    """By default the file's own."""
+    source: Any = None
+    plugins: list[Path] = Field(default_factory=list)
+    cache: bool = False
+    """Keep the trunk's output for the source on disk. The target's is never kept."""
+
+
+@dataclass
+class Loader:
+    saved: ModelFile
+    document: Document
+    settings: LoadSettings
+    allow_code: bool = False
+    module: nn.Module | None = None
+    batches: Iterable[Any] | None = None
+    """The source as pairs of inputs and labels, in place of `settings.source`."""
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        return Resolver(self.document, Registry(self.settings.plugins))
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """With the method that was asked for."""
+        own, method = self._own, self.settings.method
+        if method is None:
+            return own
+        asked = self._draw_up(self.resolver, own.backbone, method, has_source=self._has_source)
+        return own if asked.method.as_config() == own.method.as_config() else asked
+
+    def engine(self, checkpoint: ModelFile | None = None) -> Engine:
+        """The model as saved, or as a checkpoint of a job that began with it."""
+        if checkpoint or self.blueprint is self._own:
+            engine = restore_engine(checkpoint or self.saved, self.blueprint, self.settings, self.module)
+            if self.blueprint.method.uses_source:
+                engine.source = self._source(engine)
+            return engine
+        engine = Engine(
+            self.blueprint, restore_network(self.saved, self.blueprint, self.module), self.settings
+        )
+        source = self._source(engine)
+        engine.consolidate(source, None if source else self._consolidated())
+        engine.source_fingerprint = engine.source_fingerprint or self.saved.description.source
+        if steps := int(self.saved.tensors.get("live.steps", 0)):
+            self.notes.append(
+                f"Another method starts from the fitted model, without the file's {steps:,} steps."
+            )
+        return engine
+
+    @property
+    def _has_source(self) -> bool:
+        return self.settings.source is not None or self.batches is not None
+
+    @cached_property
+    def _own(self) -> Blueprint:
+        description = self.saved.description
+        resolver = replace(self.resolver, document=Document.of({}, str(self.saved.path)))
+        for component, origin in description.origins.items():
+            kind, _, name = component.partition(" ")
+            if name not in resolver.registry.names(kind):
+                cause = resolver.registry.broken.get(origin)
+                way_out = f"it is broken: {cause}" if cause else "install it, or give its file with --plugin"
+                raise UserError(
+                    f"{self.saved.path} needs the {kind} `{name}` of the plugin {origin}: {way_out}"
+                )
+        had_source = description.source is not None
+        own = self._draw_up(resolver, self._backbone(resolver), description.method, has_source=had_source)
+        return replace(own, method=replace(own.method, names=description.method_names))
+
+    def _draw_up(
+        self, resolver: Resolver, backbone: Chosen[Backbone], method: Any, *, has_source: bool
+    ) -> Blueprint:
+        saved = self.saved.description
+        return draw_up(
+            resolver,
+            saved.inputs,
+            saved.classes,
+            backbone=backbone,
+            method=method,
+            seed=saved.seed,
+            has_source=has_source,
+        )
+
+    def _backbone(self, resolver: Resolver) -> Chosen[Backbone]:
+        """Choosing a backbone imports only what is installed. Building it is what runs the file's choice."""
+        options, path = dict(self.saved.description.backbone), self.saved.path
+        if options.get("name") != WRAPPED:
+            backbone = choose_backbone(resolver, options, None)
+        elif options.get("factory") or self.module is not None:
+            backbone = Chosen(options.pop("name"), Wrapped(**options))
+        else:
+            raise UserError(
+                f"{path} holds a wrapped module's weights, but not its code: use `Adapter.load(path, "
+                "module=...)` or, for the command line, give `Adapter.wrap` a `factory`"
+            )
+        if backbone.component.imports_code and self.module is None and not self.allow_code:
+            named = {key: value for key, value in options.items() if isinstance(value, str) and ":" in value}
+            raise UserError(
+                f"{path} names code to import and run: {named or backbone.component}. If you trust the file, "
+                "add --allow-code; in Python, give `allow_code=True` or your own `module`"
+            )
+        return backbone
+
+    def _consolidated(self) -> dict[int, dict[str, Tensor]]:
+        """The fitted state of the new method's memories, where the file holds the same for the same cut."""
+        old, new = self._own.method, self.blueprint.method
+        held = [_kind(each) for each in old.memories] if cut_for(old) == cut_for(new) else []
+        kept = {}
+        for index, memory in enumerate(new.memories):
+            if not memory.component.has("consolidate"):
+                continue
+            if _kind(memory) in held:
+                kept[index] = within(f"fitted.memories.{held.index(_kind(memory))}", self.saved.tensors)
+            elif self.saved.description.source is not None:
+                self.notes.append(
+                    f"`{memory.name}` starts with nothing from the source; `--source` would show it."
+                )
+        return kept
+
+    def _source(self, engine: Engine) -> Source | None:
+        blueprint = engine.blueprint
+        if self.batches is not None:
+            with loader_random(blueprint.seed):
+                source = embed_batches(engine, self.batches)
+            self._require_same_source(source.fingerprint, engine)
+            return source
+        if self.settings.source is None:
+            return None
+        require_preprocessing(blueprint.inputs, engine.network)
+        read = checked(self.resolver.dataset(self.settings.source, ("source",)).component.read(), "source")
+        if read.labels is None:
+            raise self.document.error(("source",), "has no labels")
+        samples = conform(read, blueprint.inputs, blueprint.classes, "source", skip_unknown=False)
+        self.notes += [f"source: {note}" for note in samples.notes]
+        self._require_same_source(key := samples_fingerprint(samples), engine)
+        return embed_source(engine, samples, key, cache=self.settings.cache)
+
+    def _require_same_source(self, key: str, engine: Engine) -> None:
+        fitted_on = engine.source_fingerprint or self.saved.description.source
+        if engine.blueprint.method.uses_source and fitted_on not in (None, key):
+            raise UserError(
+                f"source: `{engine.blueprint.method.label}` needs the samples and labels that "
+                f"{self.saved.path} was fitted on, in the same order, and these differ"
+            )
+
+
+def _kind(memory: Chosen[Memory]) -> dict[str, Any]:
+    return memory.as_config() | {"weight": None}

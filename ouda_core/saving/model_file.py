@@ -1,0 +1,181 @@
+"""A model as one file: safetensors, with a JSON description in its metadata.
+
+Tensors are named `network.*` (the fitted weights), `fitted.*` (the components as fitted),
+`live.*` (what has changed since) and `extra.*` (a job's own, in a checkpoint).
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.components import Chosen
+from ouda_core.config.settings import Runtime
+from ouda_core.engine.engine import Engine
+from ouda_core.fitting.stage import build_network
+from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
+from ouda_core.interfaces.component import Component
+from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.interfaces.state import under, within
+from ouda_core.registry.hooks import PROJECT
+from ouda_core.support.errors import UserError
+from ouda_core.support.files import write_tensors
+from ouda_core.support.isolation import plain_mode
+from ouda_core.trunk.cut import as_module
+
+FORMAT = 1
+_METADATA_KEY = "ouda"
+
+
+class Description(BaseModel):
+    """The JSON of a model file. docs/deploy.md explains each key."""
+
+    format: int
+    ouda: str
+    inputs: InputSpec
+    preprocessing: Preprocessing | None
+    classes: tuple[str, ...]
+    backbone: dict[str, Any]
+    head: str | None
+    method: dict[str, Any]
+    method_names: tuple[str, ...]
+    origins: dict[str, str] = {}
+    seed: int
+    source: str | None
+    unchanged: list[str]
+    extra: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: Description
+    tensors: dict[str, Tensor]
+
+    @property
+    def extra(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return self.description.extra, within("extra", self.tensors)
+
+
+def save_model(
+    engine: Engine,
+    file: Path,
+    extra: Mapping[str, Any] | None = None,
+    extra_tensors: Mapping[str, Tensor] | None = None,
+) -> None:
+    blueprint = engine.blueprint
+    fitted, live = engine.fitted.state(), engine.state()
+    unchanged = [key for key, value in live.items() if key in fitted and _same(value, fitted[key])]
+    network = engine.trunk.layers.state_dict() | within("model.encoder", fitted)
+    network |= under("head", within("model.head", fitted))
+    description = Description(
+        format=FORMAT,
+        ouda=version("ouda"),
+        inputs=blueprint.inputs,
+        preprocessing=engine.network.preprocessing,
+        classes=blueprint.classes,
+        backbone=blueprint.backbone.as_config(),
+        head=engine.network.body.head_name if isinstance(engine.network, OwnNetwork) else None,
+        method=blueprint.method.as_config(),
+        method_names=blueprint.method.names,
+        origins=_origins(blueprint),
+        seed=blueprint.seed,
+        source=engine.source_fingerprint,
+        unchanged=unchanged,
+        extra=dict(extra or {}),
+    )
+    tensors = (
+        under("network", network)
+        | under("fitted", {key: value for key, value in fitted.items() if not key.startswith("model.")})
+        | under("live", {key: live[key] for key in live.keys() - set(unchanged)})
+        | under("extra", extra_tensors or {})
+    )
+    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(description.model_dump())})
+
+
+def _origins(blueprint: Blueprint) -> dict[str, str]:
+    """The package, or the name of the file, of each component that is not built in."""
+    method = blueprint.method
+    kinds: dict[str, Sequence[Chosen[Component]]] = {
+        "backbone": [blueprint.backbone],
+        "aligner": method.aligners,
+        "memory": method.memories,
+    }
+    return {
+        f"{kind} {each.name}": Path(each.origin).name
+        for kind, chosen in kinds.items()
+        for each in chosen
+        if each.origin not in ("", PROJECT)
+    }
+
+
+def _same(first: Tensor, second: Tensor) -> bool:
+    return first.dtype == second.dtype and torch.equal(first, second)
+
+
+def read_model(file: Path) -> ModelFile:
+    if not file.is_file():
+        raise UserError(f"{file}: there is no such model file")
+    try:
+        with safe_open(file, "pt") as opened, torch.inference_mode(False):
+            written = json.loads((opened.metadata() or {})[_METADATA_KEY])
+            if written["format"] > FORMAT:
+                raise UserError(
+                    f"{file} has format {written['format']}, and this ouda reads up to {FORMAT}: upgrade it"
+                )
+            description, names = Description(**written), opened.keys()
+            return ModelFile(file, description, {name: opened.get_tensor(name).clone() for name in names})
+    except (SafetensorError, OSError) as error:
+        raise UserError(f"{file} is truncated, or is not a model file: {error}") from error
+    except (KeyError, TypeError, json.JSONDecodeError, ValidationError) as error:
+        raise UserError(f"{file} holds tensors, but is not a model that ouda saved") from error
+
+
+def restore_network(saved: ModelFile, blueprint: Blueprint, module: nn.Module | None = None) -> Network:
+    """The network with its fitted weights. A `module` stands in for the code that the backbone names."""
+    description = saved.description
+    if module is None:
+        network = build_network(blueprint, load_weights=False)
+    elif description.head is None:
+        raise UserError(f"{saved.path} was not made from a module of your own: leave `module` out")
+    else:
+        with plain_mode(torch.device("cpu")):
+            shape, preprocessing = description.inputs.shape, description.preprocessing
+            network = Network.around(module, head=description.head, shape=shape, preprocessing=preprocessing)
+    with _fitting(saved):
+        as_module(network).load_state_dict(within("network", saved.tensors))
+    return replace(network, preprocessing=description.preprocessing)
+
+
+def restore_engine(
+    saved: ModelFile, blueprint: Blueprint, runtime: Runtime, module: nn.Module | None = None
+) -> Engine:
+    engine = Engine(blueprint, restore_network(saved, blueprint, module), runtime)
+    with _fitting(saved), engine.random.active(advance=False):
+        fitted = under("model", engine.fitted.model.state_dict()) | within("fitted", saved.tensors)
+        engine.fitted.restore(fitted)
+        unchanged = {key: fitted[key] for key in saved.description.unchanged}
+        engine.restore(unchanged | within("live", saved.tensors))
+    engine.source_fingerprint = saved.description.source
+    return engine
+
+
+@contextmanager
+def _fitting(saved: ModelFile) -> Iterator[None]:
+    try:
+        with plain_mode(torch.device("cpu")):
+            yield
+    except (RuntimeError, KeyError) as error:
+        cause = " ".join(str(error).split())
+        raise UserError(
+            f"{saved.path} does not fit the network or the method as built here: {cause:.400}"
+        ) from error

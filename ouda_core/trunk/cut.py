@@ -1,0 +1,89 @@
+"""Cutting a network into the frozen trunk and the model that changes."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
+
+from ouda_core.interfaces.backbone import Network
+from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.interfaces.model import Model
+from ouda_core.support.errors import UserError
+
+ENCODER_PARTS = ("body", "last_stage", "bottleneck")
+_FIRST_PART = {"all": 0, "last-stage": 1, "bottleneck": 2, "norm": 0, "none": 3}
+_NORMS = (_NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What changes, which decides where the trunk ends."""
+
+    scope: str
+    head: bool
+    statistics: bool
+    """Whether batch norm follows the data: within the scope, or everywhere if that is `none`."""
+
+
+def as_module(network: Network) -> nn.Sequential:
+    """The four parts as one module, which shares the network's weights."""
+    return nn.Sequential(OrderedDict((name, getattr(network, name)) for name in (*ENCODER_PARTS, "head")))
+
+
+def example_input(network: Network, inputs: InputSpec) -> Tensor:
+    preprocessing = network.preprocessing
+    return torch.zeros(1, *((preprocessing.channels, *preprocessing.size) if preprocessing else inputs.shape))
+
+
+def batch_norms(module: nn.Module, cut: Cut) -> list[_BatchNorm]:
+    """The layers whose statistics change, in a module whose children are named like a network's parts."""
+    parts = ENCODER_PARTS[_FIRST_PART[cut.scope] % len(ENCODER_PARTS) :] if cut.statistics else ()
+    return [
+        layer
+        for name, part in module.named_children()
+        if name in parts
+        for layer in part.modules()
+        if isinstance(layer, _BatchNorm) and layer.track_running_stats
+    ]
+
+
+def check_cut(network: Network, cut: Cut, key: str) -> None:
+    """Refuse a cut that this network does not have. `key` names the setting that asked for it."""
+    if cut.scope == "last-stage" and not list(network.last_stage.parameters()):
+        raise UserError(f"{key}: this backbone has no last stage to cut at: use `bottleneck` or `all`")
+    if cut.scope != "none" and not _changing(network, cut):
+        what = "normalisation layers" if cut.scope == "norm" else "weights"
+        raise UserError(f"{key}: the backbone has no {what} within `{cut.scope}`: choose another part")
+
+
+def split(
+    network: Network, cut: Cut, inputs: InputSpec, device: torch.device, *, autocast: bool = False
+) -> tuple[nn.Sequential, Model]:
+    """Mark the weights that change, and end the trunk before the first part that does."""
+    whole = as_module(network).to(device).eval().requires_grad_(False)
+    for weight in _changing(network, cut):
+        weight.requires_grad_(True)
+    network.head.requires_grad_(cut.head)
+    moving = set(batch_norms(whole, cut))
+    parts = [(name, getattr(network, name)) for name in ENCODER_PARTS]
+    changes = [
+        any(weight.requires_grad for weight in part.parameters()) or not moving.isdisjoint(part.modules())
+        for _, part in parts
+    ]
+    end = [*changes[:-1], True].index(True)
+    trunk, encoder = nn.Sequential(OrderedDict(parts[:end])), nn.Sequential(OrderedDict(parts[end:]))
+    features = encoder(trunk(example_input(network, inputs).to(device)))
+    classes = network.head(features).shape[1]
+    model = Model(
+        encoder, network.head, classes=classes, width=features.shape[1], device=device, autocast=autocast
+    )
+    return trunk, model.eval()
+
+
+def _changing(network: Network, cut: Cut) -> list[nn.Parameter]:
+    layers = [getattr(network, name) for name in ENCODER_PARTS[_FIRST_PART[cut.scope] :]]
+    if cut.scope == "norm":
+        layers = [layer for part in layers for layer in part.modules() if isinstance(layer, _NORMS)]
+    return [weight for layer in layers for weight in layer.parameters()]

@@ -1,0 +1,67 @@
+"""Batch norm folded into the convolution before it, for a network that will not change."""
+
+from contextlib import ExitStack, suppress
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from ouda_core.trunk.packing import PackedConvolution, can_pack
+
+
+def folded(layers: nn.Module, example: Tensor, *, pack: bool = False) -> nn.Module:
+    """A faster copy, or the layers themselves if there is nothing to fold or the copy answers differently.
+
+    Pairs are found by watching a forward pass, so any network will do, traceable or not.
+    `pack` is for a copy that will run eagerly and in float32.
+    """
+    if not any(type(layer) is nn.BatchNorm2d for layer in layers.modules()):
+        return layers
+    # Two samples, because some calls of `view` fail in channels-last only with more than one.
+    probe = torch.randn(2, *example.shape[1:], generator=torch.Generator().manual_seed(0)).to(example.device)
+    expected, pairs = _watch(layers, probe)
+    for packing in (True, False) if pack else (False,):
+        with suppress(RuntimeError, AttributeError):
+            copy = _fold(layers, pairs, pack=packing)
+            # A convolution's output may also be used past its batch norm, which only the answer shows.
+            if (copy(probe.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
+                return copy
+    return layers
+
+
+def _fold(layers: nn.Module, pairs: list[tuple[str, str]], *, pack: bool) -> nn.Module:
+    copy = deepcopy(layers)
+    for convolution, norm in pairs:
+        fused: Any = fuse_conv_bn_eval(layers.get_submodule(convolution), layers.get_submodule(norm))  # type: ignore[type-var,arg-type]
+        copy.set_submodule(convolution, PackedConvolution(fused) if pack and can_pack(fused) else fused)
+        copy.set_submodule(norm, nn.Identity())
+    for layer in copy.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.to(memory_format=torch.channels_last)
+    return copy
+
+
+def _watch(layers: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[str, str]]]:
+    """The output, and the names of each convolution and the batch norm that takes its output directly."""
+    names = {layer: name for name, layer in layers.named_modules()}
+    calls: list[tuple[nn.Module, Tensor, Tensor]] = []
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        calls.append((layer, inputs[0] if inputs else output, output))
+
+    with ExitStack() as hooks:
+        for layer in names:
+            if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.running_mean is not None):
+                hooks.enter_context(layer.register_forward_hook(note))
+        expected = layers(probe.clone())
+    called = [layer for layer, _, _ in calls]
+    once = [call for call in calls if called.count(call[0]) == 1]
+    makers = {id(output): layer for layer, _, output in once if isinstance(layer, nn.Conv2d)}
+    pairs = [
+        (names[makers[id(taken)]], names[layer])
+        for layer, taken, _ in once
+        if isinstance(layer, nn.BatchNorm2d) and id(taken) in makers
+    ]
+    return expected, pairs

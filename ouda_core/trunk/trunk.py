@@ -1,0 +1,98 @@
+"""The frozen trunk, which runs once for each sample."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ouda_core.config.settings import Speed
+from ouda_core.inputs.images import read_image
+from ouda_core.inputs.prepare import Prepared, digests
+from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.support.isolation import plain_mode
+from ouda_core.support.progress import tracked
+from ouda_core.support.rows import Rows, held
+from ouda_core.trunk.cache import OutputStore, cache_folder, fingerprint
+from ouda_core.trunk.folding import folded
+
+# Up to this many numbers are kept in memory; more are read from where they lie.
+_HELD_NUMBERS = 64_000_000
+# A CPU takes this many input numbers at once, four photos, so that the activations stay in its cache.
+_CPU_PIECE = 4 * 3 * 224 * 224
+
+
+@contextmanager
+def output_folder(*, cache: bool) -> Iterator[Path]:
+    """Where trunk outputs go. A memory map outlives its file, so a scratch folder can go at once."""
+    if cache:
+        yield cache_folder() / "features"
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield Path(scratch)
+
+
+def try_images(inputs: np.ndarray | Sequence[Path], what: str) -> None:
+    """Decode every file, as only that shows a truncated one."""
+    if not isinstance(inputs, np.ndarray):
+        for file in tracked(inputs, f"Reading the {what}"):
+            read_image(file)
+
+
+class Trunk:
+    def __init__(
+        self, layers: nn.Module, preprocessing: Preprocessing | None, device: torch.device, speed: Speed
+    ) -> None:
+        self.layers = layers
+        self.preprocessing = preprocessing
+        self.device = device
+        self.embedded = 0
+        """How many samples `over` had to compute, and did not find in the cache."""
+        self._speed = speed
+        self._has_weights = bool(list(layers.parameters()))
+        self._fast: Callable[[Tensor], Tensor] | None = None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        with plain_mode(self.device):
+            if inputs.is_cpu and self.device.type == "cuda":
+                inputs = inputs.pin_memory()
+            inputs = inputs.to(self.device, non_blocking=self.device.type == "cuda")
+            if inputs.ndim == 4:
+                inputs = inputs.contiguous(memory_format=torch.channels_last)
+            return self._run(inputs) if self._has_weights else self.layers(inputs)
+
+    def _run(self, inputs: Tensor) -> Tensor:
+        if self._fast is None:
+            self._fast = folded(self.layers, inputs, pack=not self._speed.departures())
+            if self._speed.compile:
+                self._fast = torch.compile(self._fast, options={"freezing": True})
+        size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu else len(inputs)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._speed.precision == "bfloat16"):
+            return torch.cat([self._fast(piece).float() for piece in inputs.split(size)])
+
+    @cached_property
+    def _key(self) -> str:
+        preprocessing = self.preprocessing and self.preprocessing.model_dump(mode="json")
+        description = [repr(self.layers), preprocessing, self.device.type]
+        return fingerprint(description + self._speed.departures(), self.layers.state_dict())
+
+    def over(self, inputs: np.ndarray | Sequence[Path], what: str, folder: Path) -> Rows:
+        """The trunk's output for a data set. Every sample is read now, so a bad one shows at once."""
+        prepared = Prepared(inputs, self.preprocessing)
+        on_demand = Rows(len(prepared), lambda rows: self(prepared.take(rows)))
+        shape = tuple(on_demand.take(np.zeros(1, int)).shape[1:])
+        fits = len(prepared) * int(np.prod(shape)) <= _HELD_NUMBERS
+        if not self._has_weights:
+            if fits:
+                return held(torch.cat([batch for _, batch in on_demand.chunks()]))
+            try_images(inputs, what)
+            return on_demand
+        store = OutputStore(folder / self._key, shape)
+        mapped, places, computed = store.fill(digests(inputs), on_demand.take, f"Embedding the {what}")
+        self.embedded += computed
+        stored = Rows(len(places), lambda rows: torch.from_numpy(mapped[places[rows]]).to(self.device))
+        return held(stored.take(np.arange(len(places)))) if fits else stored

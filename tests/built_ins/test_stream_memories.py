@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from torch.nn.functional import normalize
+
+from ouda_plugins.memories.average import Average
+from ouda_plugins.memories.bank import Bank
+from ouda_plugins.memories.parts.class_lookup import class_scores
+from ouda_plugins.memories.parts.geometry import Gaussian
+from ouda_plugins.memories.prior import Prior
+
+
+def test_the_bank_starts_from_the_head_and_keeps_the_surest_of_each_class(plain_model, batch, answer):
+    bank, query = Bank(per_class=2), batch([[3.0, 1.0]])
+    bank.setup(plain_model)
+    torch.testing.assert_close(bank.refine(plain_model, query, answer(query.logits)), query.logits)
+    seen = batch([[5, 1], [0.2, 0.1], [9, 2], [1, 4]])
+    bank.observe(plain_model, seen, answer(seen.logits))
+    # Class 0 has room for its two surest, which outdo the head's own template; class 1 has room for both.
+    supports = normalize(torch.tensor([[5.0, 1], [9, 2], [0, 1], [1, 4]]))
+    templates = normalize(supports.view(2, 2, 2).sum(1))
+    assert len(bank.supports) == 4
+    refined = bank.refine(plain_model, query, answer(query.logits))
+    torch.testing.assert_close(refined, query.features @ templates.T)
+
+
+def test_the_banks_neighbours_vote(plain_model, batch, answer):
+    bank, query = Bank(neighbours=5), batch([[3.0, 1.0]])
+    bank.setup(plain_model)
+    refined = bank.refine(plain_model, query, answer(query.logits))
+    torch.testing.assert_close(refined, query.logits.log_softmax(1))
+
+
+def test_far_classes_share_the_last_candidates_score():
+    scores = class_scores(torch.ones(1, 1), torch.arange(150.0)[:, None])
+    assert scores[0].tolist() == [50] * 50 + list(range(50, 150))
+
+
+def test_the_gaussian_geometry_is_linear_discriminant_analysis():
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 600, p=[0.6, 0.3, 0.1])
+    vectors = (np.eye(3, 4)[labels] + random.normal(size=(600, 4))) @ random.normal(size=(4, 4))
+    space, tensor = Gaussian(torch.zeros(3, 4)), torch.tensor(vectors).float()
+    space.fit(lambda: zip(tensor.split(100), torch.tensor(labels).split(100), strict=True), shrinkage=1e-9)
+    expected = LinearDiscriminantAnalysis(solver="lsqr").fit(vectors, labels).predict_proba(vectors)
+    found = space.scores(space.place(tensor), space.means).softmax(1)
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_the_average_follows_the_weights(plain_model, batch, answer):
+    average, seen = Average(horizon=4), batch([[1.0, 0.0]])
+    average.setup(plain_model)
+    average.samples = 1000
+    plain_model.head.weight.data *= 5
+    with torch.no_grad():
+        average.observe(plain_model, seen, answer(seen.logits))
+    assert average.refine(plain_model, seen, answer(seen.logits)).tolist() == [[2, 0]]
+
+
+@pytest.mark.parametrize("batch_size", [1, 36])
+def test_the_prior_mends_errors_within_runs_and_says_so(fit, world, batch_size):
+    labels = np.repeat(world.random.permutation(10), 30)
+    vectors = world.draw(labels) + 0.8 * world.random.normal(size=(300, 128))
+    source, adapted, notices = world.stream(fit("method.memories=[prior]"), vectors, labels, batch_size)
+    assert adapted.mean() > source.mean() + 0.08
+    assert any("runs" in notice for notice in notices)
+
+
+@pytest.mark.parametrize("shares", [[0.1] * 10, [0.955] + [0.005] * 9])
+def test_the_prior_changes_nothing_where_the_order_is_random(fit, world, shares):
+    labels = world.random.choice(10, 1500, p=shares)
+    source, adapted, notices = world.stream(fit("method.memories=[prior]"), world.draw(labels, 1), labels)
+    assert (source == adapted).all()
+    assert notices == []
+
+
+def test_the_prior_can_favour_common_classes(plain_model, batch, answer):
+    prior, seen = Prior(shares="stream"), batch([[1, 0]] * 8 + [[0, 1]] * 2)
+    prior.setup(plain_model)
+    prior.observe(plain_model, seen, answer(seen.logits))
+    refined = prior.refine(plain_model, batch([[0, 0]]), answer(torch.zeros(1, 2), "predict"))
+    assert refined.softmax(1)[0].tolist() == pytest.approx([9 / 12, 3 / 12])
