@@ -8,13 +8,13 @@ import pytest
 from ouda_core import UserError
 from ouda_plugins.datasets.arrays import Arrays
 from ouda_plugins.datasets.demo import Demo
-from ouda_plugins.datasets.imageclef import ImageClef
-from ouda_plugins.datasets.mnist import Mnist
-from ouda_plugins.datasets.office31 import Office31
-from ouda_plugins.datasets.office_home import OfficeHome
-from ouda_plugins.datasets.svhn import Svhn
-from ouda_plugins.datasets.usps import Usps
-from ouda_plugins.datasets.visda import Visda
+from ouda_plugins.datasets.published.imageclef import ImageClef
+from ouda_plugins.datasets.published.mnist import Mnist
+from ouda_plugins.datasets.published.office31 import Office31
+from ouda_plugins.datasets.published.office_home import OfficeHome
+from ouda_plugins.datasets.published.svhn import Svhn
+from ouda_plugins.datasets.published.usps import Usps
+from ouda_plugins.datasets.published.visda import Visda
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_download_is_passed_on_and_its_failure_is_a_message(tmp_path, monkeypatc
     def offline(*arguments, **keywords):
         raise OSError("no network")
 
-    monkeypatch.setattr("torchvision.datasets.usps.download_url", offline)
+    monkeypatch.setattr("torchvision.datasets.published.usps.download_url", offline)
     with pytest.raises(UserError, match=r"Cannot download.*no network"):
         Usps(part="test", root=tmp_path, download=True).read()
 

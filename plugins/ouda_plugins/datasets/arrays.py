@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import field_validator
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets._names import class_name, listing, natural, numbered
-from ouda_plugins.datasets._pixel_range import rescaled
+from ouda_plugins.datasets.reading.names import class_name, listing, natural, numbered
+from ouda_plugins.datasets.reading.pixel_range import rescaled
 
 MAX_UNPACKED_BYTES = 16 << 30
 _KEYS = ("x", "y", "classes", "files")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets._image_files import SUFFIXES, ImageOptions, image_samples, is_image
-from ouda_plugins.datasets._names import listing, natural
+from ouda_plugins.datasets.reading.image_files import SUFFIXES, ImageOptions, image_samples, is_image
+from ouda_plugins.datasets.reading.names import listing, natural
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".dcm")

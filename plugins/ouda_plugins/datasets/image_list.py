@@ -7,9 +7,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets._image_files import ImageOptions, image_samples
-from ouda_plugins.datasets._list_file import Listed, read_list
-from ouda_plugins.datasets._text_rows import DELIMITED_SUFFIXES, lists_images
+from ouda_plugins.datasets.reading.image_files import ImageOptions, image_samples
+from ouda_plugins.datasets.reading.list_file import Listed, read_list
+from ouda_plugins.datasets.reading.text_rows import DELIMITED_SUFFIXES, lists_images
 
 _PROBES = 32
 

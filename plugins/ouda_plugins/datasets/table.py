@@ -12,9 +12,14 @@ import numpy as np
 from pydantic import Field
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets._names import class_name, listing, numbered
-from ouda_plugins.datasets._table_file import PARQUET_SUFFIXES, is_number, open_table
-from ouda_plugins.datasets._text_rows import DELIMITED_SUFFIXES, ID_COLUMNS, LABEL_COLUMNS, lists_images
+from ouda_plugins.datasets.reading.names import class_name, listing, numbered
+from ouda_plugins.datasets.reading.text_rows import (
+    DELIMITED_SUFFIXES,
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    lists_images,
+)
+from ouda_plugins.datasets.tabular.files import PARQUET_SUFFIXES, is_number, open_table
 
 _NO_LABEL = ("", "nan", "n/a", "#n/a")
 _TRUTH = {"true": 1.0, "false": 0.0}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ouda_plugins.datasets._published import PublishedImages
+from ouda_plugins.datasets.published.base import PublishedImages
 
 
 class Office31(PublishedImages):

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ouda_core import Samples, UserError
-from ouda_plugins.datasets._published import Published
+from ouda_plugins.datasets.published.base import Published
 
 
 class TorchvisionDigits(Published):

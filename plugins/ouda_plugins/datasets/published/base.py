@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets._image_files import ImageOptions
 from ouda_plugins.datasets.folder import Folder
+from ouda_plugins.datasets.reading.image_files import ImageOptions
 
 
 class Published(Dataset):

@@ -7,7 +7,7 @@ from itertools import compress
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError, read_image
-from ouda_plugins.datasets._names import listing, numbered
+from ouda_plugins.datasets.reading.names import listing, numbered
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".pgm", ".ppm")
 

@@ -5,9 +5,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ouda_core import UserError
-from ouda_plugins.datasets._image_files import SUFFIXES, is_image
-from ouda_plugins.datasets._names import class_name, listing
-from ouda_plugins.datasets._text_rows import DELIMITED_SUFFIXES, ID_COLUMNS, LABEL_COLUMNS, Row, lines, rows
+from ouda_plugins.datasets.reading.image_files import SUFFIXES, is_image
+from ouda_plugins.datasets.reading.names import class_name, listing
+from ouda_plugins.datasets.reading.text_rows import (
+    DELIMITED_SUFFIXES,
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    Row,
+    lines,
+    rows,
+)
 
 # Blanks occur in paths and in class names, so the path ends at the image's suffix.
 _PATH_AND_LABEL = re.compile(

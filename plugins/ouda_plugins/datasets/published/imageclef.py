@@ -3,8 +3,8 @@
 from typing import Literal
 
 from ouda_core import Samples
-from ouda_plugins.datasets._published import PublishedImages
 from ouda_plugins.datasets.image_list import ImageList
+from ouda_plugins.datasets.published.base import PublishedImages
 
 # In the order of the published lists' label numbers.
 _CLASSES = (

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ouda_plugins.datasets._digits import TorchvisionDigits
+from ouda_plugins.datasets.published.digits import TorchvisionDigits
 
 
 class Svhn(TorchvisionDigits):

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from ouda_core import UserError
-from ouda_plugins.datasets._image_files import is_image
+from ouda_plugins.datasets.reading.image_files import is_image
 
 DELIMITED_SUFFIXES = (".csv", ".tsv")
 LABEL_COLUMNS = ("label", "labels", "class", "target", "category", "y")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ouda_core import UserError
-from ouda_plugins.datasets._text_rows import rows
+from ouda_plugins.datasets.reading.text_rows import rows
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 

@@ -1,0 +1,1 @@
+"""What the datasets share: text, names, labels, and files of images and arrays."""
