@@ -107,7 +107,7 @@ def test_download_is_passed_on_and_its_failure_is_a_message(tmp_path, monkeypatc
     def offline(*arguments, **keywords):
         raise OSError("no network")
 
-    monkeypatch.setattr("torchvision.datasets.published.usps.download_url", offline)
+    monkeypatch.setattr("torchvision.datasets.usps.download_url", offline)
     with pytest.raises(UserError, match=r"Cannot download.*no network"):
         Usps(part="test", root=tmp_path, download=True).read()
 
