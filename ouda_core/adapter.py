@@ -14,10 +14,13 @@ from ouda_core.config.plan import plan_source
 from ouda_core.config.reading import ConfigLike, open_config
 from ouda_core.config.validation import validated
 from ouda_core.engine.engine import Engine
+from ouda_core.engine.undo import copy_of
 from ouda_core.fitting import wrapping
 from ouda_core.fitting.stage import fit_plan
 from ouda_core.inputs.prepare import prepare_batch
 from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.jobs.driver import Driver
+from ouda_core.registry.catalogue import Registry
 from ouda_core.saving.export import exported_weights, left_behind
 from ouda_core.saving.loading import Loader, LoadSettings
 from ouda_core.saving.model_file import read_model, save_model
@@ -30,8 +33,10 @@ from ouda_core.trunk.cut import example_input
 class Adapter:
     """A classifier that adapts to the batches that it answers. Make one with `fit`, `wrap` or `load`."""
 
-    def __init__(self, engine: Engine, notices: Iterable[str] = ()) -> None:
+    def __init__(self, engine: Engine, registry: Registry, notices: Iterable[str] = ()) -> None:
         self._engine = engine
+        self._driver = Driver(engine, registry.observers)
+        self._samples = 0
         self._written: set[Path] = set()
         self.notices = list(notices)
         """What the last `fit`, `load`, `step` or `export` had to report."""
@@ -40,7 +45,9 @@ class Adapter:
     def fit(cls, config: ConfigLike = None, *overrides: str) -> "Adapter":
         """Run the source stage of a config file, a recipe or a mapping."""
         plan = plan_source(open_config(config, overrides))
-        return cls(fit_plan(plan)[0], plan.source.samples.notes if plan.source else ())
+        return cls(
+            fit_plan(plan)[0], plan.resolver.registry, plan.source.samples.notes if plan.source else ()
+        )
 
     @classmethod
     def wrap(
@@ -74,7 +81,7 @@ class Adapter:
             "plugins": list(plugins),
         }
         return cls(
-            wrapping.wrap(
+            *wrapping.wrap(
                 module,
                 settings,
                 head=head,
@@ -124,7 +131,7 @@ class Adapter:
             module=module,
             batches=None if isinstance(source, str | Path | Mapping) else source,
         )
-        return cls(loader.engine(), loader.notes)
+        return cls(loader.engine(), loader.resolver.registry, loader.notes)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the model as one file. Only a file that this adapter wrote is replaced unasked."""
@@ -138,17 +145,33 @@ class Adapter:
         """The name of each column of the probabilities."""
         return self._engine.blueprint.classes
 
+    @property
+    def folder(self) -> Path | None:
+        """Where observers put their files. Unless it is set, the first one gets a new temporary folder."""
+        return self._driver.folder
+
+    @folder.setter
+    def folder(self, path: str | Path) -> None:
+        (folder := Path(path).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
+        self._driver.folder = folder
+
     def step(self, batch: Any) -> Tensor:
         """Adapt to the batch, and return its probabilities, samples × classes."""
         with self._prepared(batch) as inputs:
-            outcome = self._engine.step(self._engine.trunk(inputs), inputs) if len(inputs) else None
-        self.notices = [notice.message for _, notice in outcome.notices] if outcome else []
-        if outcome is None:
-            return torch.empty(0, len(self.classes))
-        for memory, notice in outcome.notices:
+            if len(inputs) == 0:
+                self.notices = []
+                return torch.empty(0, len(self.classes))
+            with self._driver.step(self._engine.receive(inputs)) as step:
+                self._samples += len(inputs)
+                self.notices = [notice.message for _, notice in step.outcome.notices]
+        for memory, notice in step.outcome.notices:
             if memory is None:
                 warnings.warn(notice.message, RuntimeWarning, stacklevel=2)
-        return outcome.logits.softmax(1).cpu()
+        return step.probabilities
+
+    def finish(self) -> None:
+        """Tell the observers that the stream has ended, so that they can close their files."""
+        self._driver.finish(self._driver.result(stream="in order", samples=self._samples, notes=[]))
 
     def predict(self, batch: Any, *, adapted: bool = True) -> Tensor:
         """Probabilities for each sample on its own, changing nothing; the source model's if not `adapted`."""
@@ -169,7 +192,7 @@ class Adapter:
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of all that changes on the stream, the random state included."""
         with plain_mode(self._engine.device):
-            return {key: value.detach().clone() for key, value in self._engine.state().items()}
+            return copy_of(self._engine.state())
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Return to what `state_dict` gave."""

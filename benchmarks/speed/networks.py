@@ -88,7 +88,7 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
     )
     mine, theirs = [], []
     sides = {
-        "twin": lambda number: mine.append(engine.step(engine.trunk(batches[number])).losses),
+        "twin": lambda number: mine.append(engine.step(engine.receive(batches[number])).losses),
         "iterate": lambda number: theirs.append(plain.iterate(batches[number])),
         "answer": lambda number: plain.answer(batches[number]).cpu(),
     }

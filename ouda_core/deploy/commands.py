@@ -14,7 +14,8 @@ from ouda_core.deploy.piped_feed import PipedFeed
 from ouda_core.deploy.request import STANDARD_INPUT, Request
 from ouda_core.engine.engine import Engine
 from ouda_core.inputs.prepare import require_preprocessing
-from ouda_core.jobs.checkpoints import Schedule, require_same, sole_writer
+from ouda_core.jobs.checkpoints import require_same, sole_writer
+from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.journal import Journal
 from ouda_core.jobs.snapshots import Snapshots
 from ouda_core.saving.model_file import ModelFile, read_model, save_model
@@ -31,14 +32,12 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
     feed = _open_feed(request, report, scoring=True)
     engine = _open_engine(request, report)
     answers = Answers(engine.blueprint.classes, probabilities)
-    with Journal(out) as journal:
-        journal.write(answers.header())
+    with Journal(out, header=answers.header()) as journal:
         for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
             answers.note_skips(batch, report)
             if batch.names:
-                outputs = engine.trunk(batch.inputs)
-                logits, source_logits = (engine.answer(outputs, fitted=each).logits for each in (False, True))
-                journal.write(answers.record(batch, logits, source_logits))
+                outcome = engine.answer(engine.trunk(batch.inputs))
+                journal.write(answers.record(batch, outcome.logits, outcome.source_logits()))
     return answers
 
 
@@ -68,21 +67,24 @@ def adapt(
         claim(save, overwrite=overwrite or (saved is not None and saved.extra[0].get("save") == granted))
     engine = _open_engine(request, report, saved)
     engine.require_source()
-    answers = Answers(engine.blueprint.classes, probabilities)
-    job = Adaptation(engine, answers, snapshots, {"identity": identity, "save": granted}, report)
+    progress, counts = saved.extra if saved else ({}, {})
+    progress |= {"identity": identity, "save": granted}
+    answers = Answers(engine.blueprint.classes, probabilities, counts)
+    driver = Driver(engine, request.loader.resolver.registry.observers, snapshots.folder)
+    job = Adaptation(driver, out, progress, answers, snapshots, report)
     with sole_writer(snapshots.folder):
         if snapshots.files() != found:
             raise UserError(f"another run has just written to {snapshots.folder}")
-        if saved:
-            job.restore(saved)
-        else:
+        if not saved:
             # Only now, so that a job which cannot start leaves an earlier one whole.
             for file in (out, *found):
                 file.unlink(missing_ok=True)
-            job.checkpoint()
-        job.follow(feed, out, Schedule(request.settings.checkpoint_seconds))
+            job.save()
+        job.follow(feed.batches(job.position), feed.steps, request.settings.checkpoint_seconds)
         if save:
             save_model(engine, save)
+        notes = [*feed.notes, *request.loader.notes]
+        driver.finish(driver.result(stream=feed.stream.name, samples=answers.total("answers"), notes=notes))
         return answers, save or snapshots.files()[-1]
 
 

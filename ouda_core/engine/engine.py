@@ -1,6 +1,6 @@
 """A network and a method at work: each step a transaction, with the fitted model kept beside it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
@@ -13,7 +13,7 @@ from ouda_core.config.settings import Runtime
 from ouda_core.engine import loop
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
-from ouda_core.engine.undo import Backup
+from ouda_core.engine.undo import copy_of, spoilt
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.batches import Embedded, Moment, Reference
 from ouda_core.interfaces.method import Notice
@@ -35,7 +35,7 @@ def check_network(network: Network, blueprint: Blueprint) -> None:
 
 
 class Engine:
-    """Works on the trunk's output. `Adapter`, `ouda run` and `ouda adapt` all drive this."""
+    """A network, cut for a method, as it was fitted and as it has adapted since."""
 
     def __init__(self, blueprint: Blueprint, network: Network, runtime: Runtime) -> None:
         check_network(network, blueprint)
@@ -48,7 +48,6 @@ class Engine:
         """Held only for a method that draws source batches."""
         self.source_fingerprint: str | None = None
         self.random = RandomState(blueprint.seed, device)
-        self._backup = Backup()
         with self.random.active():
             layers, model = split(
                 network,
@@ -93,53 +92,63 @@ class Engine:
                 f"`{self.blueprint.method.label}` draws source batches as it adapts: {GIVE_SOURCE}"
             )
 
-    def step(self, outputs: Tensor, inputs: Tensor | None = None) -> loop.Outcome:
-        """Adapt to a batch and answer it. `inputs` are needed only where an aligner asks for views."""
-        self.require_source()
+    def receive(self, inputs: Tensor | None, outputs: Tensor | None = None) -> loop.Arrival:
+        """Run the trunk, unless its `outputs` are at hand. Then only views need the `inputs`."""
+        if outputs is None:
+            assert inputs is not None
+            outputs = self.trunk(inputs)
 
         def view() -> Tensor:
             assert inputs is not None
             assert self.network.augment is not None
             return self.trunk(self.network.augment(inputs.to(self.device)))
 
-        batch = loop.Arrival(outputs, view, self._source_logits(outputs))
+        return loop.Arrival(outputs, view, cache(lambda: self.answer(outputs, fitted=True).logits))
+
+    def step(self, batch: loop.Arrival) -> loop.Outcome:
+        """Adapt to a batch and answer it. A step that fails changes nothing."""
+        self.require_source()
         with plain_mode(self.device):
-            self._backup.take(self.live.state())
+            before = copy_of(self.live.state())
         try:
             with self.random.active():
-                outcome = self._obey(loop.step(self.live, batch, self.source), outputs)
-                if self._backup.spoilt(self.live.state()):
+                outcome = self._obey(loop.step(self.live, batch, self.source))
+                if spoilt(before, self.live.state()):
                     raise loop.NotFiniteError("the adapted state was not finite")
         except BaseException as error:
             with self.random.active(advance=False):
-                self.live.restore(self._backup.state)
+                self.live.restore(before)
             if not isinstance(error, loop.NotFiniteError):
                 raise
             notice = Notice(f"{error}, so the step was undone and its batch answered without adapting")
-            return replace(self.answer(outputs, "before"), notices=[(None, notice)])
+            return replace(self.preview(batch), notices=[(None, notice)])
         self.steps += 1
         return outcome
 
-    def _obey(self, outcome: loop.Outcome, outputs: Tensor) -> loop.Outcome:
+    def _obey(self, outcome: loop.Outcome) -> loop.Outcome:
         for memory, notice in outcome.notices:
             if notice.reset:
                 self.live.restore(self.fitted.state(), but=memory)
-                return replace(outcome, logits=self.answer(outputs, fitted=True).logits)
+                return replace(outcome, logits=outcome.source_logits())
         return outcome
 
-    def answer(self, outputs: Tensor, moment: Moment = "predict", *, fitted: bool = False) -> loop.Outcome:
-        """Answer without adapting, by the live or the fitted composition. Changes nothing."""
-        learner = self.fitted if fitted else self.live
+    def preview(self, batch: loop.Arrival) -> loop.Outcome:
+        """Answer a batch of the stream before adapting to it. Changes nothing."""
+        return self._answer(self.live, batch, "before")
+
+    def answer(self, outputs: Tensor, *, fitted: bool = False) -> loop.Outcome:
+        """Answer each sample on its own, by the live or the fitted composition. Changes nothing."""
+        return self._answer(self.fitted if fitted else self.live, self.receive(None, outputs), "predict")
+
+    def _answer(self, learner: Learner, batch: loop.Arrival, moment: Moment) -> loop.Outcome:
         with self.random.active(advance=False):
-            target = learner.model.embed(outputs) if moment == "predict" else learner.embed_target(outputs)
-            source_logits = (lambda: target.logits) if fitted else self._source_logits(outputs)
+            target = (learner.model.embed if moment == "predict" else learner.embed_target)(batch.outputs)
+            # The fitted composition cannot ask for its own answer.
+            source_logits = (lambda: target.logits) if learner is self.fitted else batch.source_logits
             logits = learner.refine(target, moment, source_logits)[-1]
         if not logits.softmax(1).isfinite().all():
             raise UserError("the model's answer is not finite: the batch's values may be far too large")
-        return loop.Outcome(target, logits)
-
-    def _source_logits(self, outputs: Tensor) -> Callable[[], Tensor]:
-        return cache(lambda: self.answer(outputs, fitted=True).logits)
+        return loop.Outcome(target, logits, batch.source_logits)
 
     def embed(self, outputs: Tensor, *, fitted: bool = False) -> Embedded:
         with plain_mode(self.device):
@@ -150,9 +159,9 @@ class Engine:
         if not self.blueprint.method.memories_with("recall"):
             return None
         with self.random.active(advance=False):
-            self._backup.take(self.live.state())
+            before = copy_of(self.live.state())
             reference = loop.recalled(self.live, target)
-            self.live.restore(self._backup.state)
+            self.live.restore(before)
         return reference
 
     def reset(self) -> None:

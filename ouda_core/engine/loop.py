@@ -26,12 +26,15 @@ class Arrival:
     view: Callable[[], Tensor]
     """Computes the trunk's output for a fresh augmentation of the batch."""
     source_logits: Callable[[], Tensor]
+    """Computes the fitted composition's answer at the first call, and keeps it."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     target: Embedded
     logits: Tensor
+    source_logits: Callable[[], Tensor]
+    """The batch's own, so what a memory has asked for is not computed again."""
     losses: dict[str, Tensor] = field(default_factory=dict)
     """Each weighted term in the last iteration."""
     notices: list[tuple[Memory | None, Notice]] = field(default_factory=list)
@@ -68,7 +71,8 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
     if method.memories_with("observe"):
         chain = learner.refine(target, "after", batch.source_logits)
     _require_finite(chain[-1].softmax(1), "the answer")
-    return Outcome(target, chain[-1], {name: value.detach() for name, value in losses.items()}, notices)
+    losses = {name: value.detach() for name, value in losses.items()}
+    return Outcome(target, chain[-1], batch.source_logits, losses, notices)
 
 
 def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[str, Tensor]:

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ouda_core.support.errors import UserError
-
-FORMAT = 1
-"""Of `result.json`, and with it of `steps.jsonl` and `predictions.csv`."""
+from ouda_core.support.versions import RESULT_FORMAT
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class RunFolder:
     def read_result(self) -> dict[str, Any]:
         try:
             result = json.loads(self.result.read_bytes())
-            newer = result["format"] > FORMAT
+            newer = result["format"] > RESULT_FORMAT
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.result} cannot be read as a run's result: {error}") from error
         if newer:

@@ -1,10 +1,11 @@
 """A run's pass over its target: each step answered, scored and described."""
 
+import json
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ouda_core.config.plan import RunPlan
@@ -13,10 +14,16 @@ from ouda_core.engine.source import Source
 from ouda_core.evaluation.details import Details
 from ouda_core.evaluation.diagnostics import Diagnostics
 from ouda_core.evaluation.evaluator import Evaluator, Labelled
+from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.state import under, within
-from ouda_core.jobs.journal import prediction_rows
+from ouda_core.interfaces.stream import Delivery
+from ouda_core.jobs.driver import Driver
+from ouda_core.jobs.job import Job
+from ouda_core.jobs.journal import PREDICTION_COLUMNS, prediction_rows
+from ouda_core.saving.model_file import save_model
 from ouda_core.support.rows import Rows, joined
+from ouda_core.support.spreadsheet import csv_lines
 from ouda_core.trunk.trunk import output_folder
 
 
@@ -31,9 +38,16 @@ def embed_targets(plan: RunPlan, engine: Engine) -> tuple[Rows, Labelled | None]
     return target, Labelled(outputs(plan.test.samples.inputs, "test set"), plan.test.samples.labels)
 
 
-class Streaming:
-    def __init__(self, plan: RunPlan, engine: Engine, source: Source) -> None:
-        self._plan, self._engine = plan, engine
+class Streaming(Job[Delivery]):
+    def __init__(
+        self, plan: RunPlan, engine: Engine, source: Source, folder: RunFolder, progress: dict[str, Any]
+    ) -> None:
+        files = {
+            "steps": (folder.steps, ""),
+            "predictions": (folder.predictions, csv_lines([PREDICTION_COLUMNS])),
+        }
+        super().__init__(Driver(engine, plan.resolver.registry.observers, folder.path), files, progress)
+        self._plan, self._folder = plan, folder
         self._outputs, test = embed_targets(plan, engine)
         prepared = [Prepared(each.samples.inputs, engine.network.preprocessing) for each in plan.targets]
         self._inputs = joined([Rows(len(each), each.take) for each in prepared])
@@ -46,37 +60,23 @@ class Streaming:
         batch_size = plan.stream.component.options.batch_size
         self._diagnostics = Diagnostics(engine, source, self.evaluator, plan.monitors, batch_size)
 
-    def step(self, number: int) -> tuple[dict[str, Any], list[list[str]]]:
-        """Take step `number`, counted from 1. Return its record and its rows of predictions."""
-        engine, delivery = self._engine, self._plan.deliveries[number - 1]
-        rows, classes = delivery.rows, engine.blueprint.classes
-        if delivery.reset:
+    def take(self, item: Delivery) -> None:
+        engine, rows, started = self.driver.engine, item.rows, time.perf_counter()
+        if item.reset:
             engine.reset()
-        outputs = self._outputs.take(rows)
-        unseen = engine.answer(outputs, "before").logits.argmax(1).cpu()
-        outcome = engine.step(outputs, self._inputs.take(rows) if engine.blueprint.method.views else None)
-
-        probabilities = outcome.logits.softmax(1).cpu()
-        confidences, online = probabilities.max(1)
-        source_predictions = self.evaluator.source_predictions[rows]
-        found, counts = torch.unique(online, return_counts=True)
-        record: dict[str, Any] = {
-            "step": number,
-            "samples": len(rows),
-            "losses": {name: float(value) for name, value in outcome.losses.items()},
-            "confidence": float(confidences.mean()),
-            "agreement": float((online == source_predictions).float().mean()),
-            "predicted": {
-                classes[each]: count for each, count in zip(found.tolist(), counts.tolist(), strict=True)
-            },
-        }
-        if outcome.notices:
-            record["notices"] = [notice.message for _, notice in outcome.notices]
-        record |= self._diagnostics.after_step(outcome.target)
-        record |= self.evaluator.after_step(number, rows, unseen, online)
-        self.details.after_step(number, outcome.target)
-        names = [self._name(row) for row in rows]
-        return record, prediction_rows(names, probabilities, source_predictions, classes)
+        inputs = self._inputs.take(rows) if engine.blueprint.method.views else None
+        batch = engine.receive(inputs, self._outputs.take(rows))
+        unseen = engine.preview(batch).logits.argmax(1).cpu()
+        with self.driver.step(batch) as step:
+            step.source_predictions = self.evaluator.source_predictions[rows]
+            step.record |= self._diagnostics.after_step(step.outcome.target)
+            step.record |= self.evaluator.after_step(step.number, rows, unseen, step.probabilities.argmax(1))
+            self.details.after_step(step.number, step.outcome.target)
+            names = [self._name(row) for row in rows]
+            answers = prediction_rows(names, step.probabilities, step.source_predictions, step.classes)
+            self.progress["timings"]["stream"] += time.perf_counter() - started
+            self.journals["steps"].write(json.dumps(step.record) + "\n")
+            self.journals["predictions"].write(csv_lines(answers))
 
     def _name(self, row: int) -> str:
         domain = self._plan.layout.domains[row]
@@ -84,8 +84,9 @@ class Streaming:
         name = str(place if names is None else names[place])
         return f"{domain}:{name}" if len(self._plan.targets) > 1 else name
 
-    def state(self) -> dict[str, Tensor]:
-        return under("evaluator", self.evaluator.state()) | under("details", self.details.state())
+    def save(self) -> None:
+        state = under("evaluator", self.evaluator.state()) | under("details", self.details.state())
+        save_model(self.driver.engine, self._folder.checkpoint, self.progress, state)
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.evaluator.restore(within("evaluator", state))

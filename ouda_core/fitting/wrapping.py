@@ -55,7 +55,7 @@ def wrap(
     shape: Sequence[int] | None,
     preprocessing: Preprocessing | None,
     factory: str | None,
-) -> Engine:
+) -> tuple[Engine, Registry]:
     """`settings` are keys of a config: the method, the seed, the runtime and the plugins."""
     document = Document.of(settings)
     config = validated(Config, document.data, document, ())
@@ -70,7 +70,7 @@ def wrap(
         if not len(names) == len(set(names)) == network.classes:
             raise UserError(f"classes: give {network.classes} different names, in the order of the head")
         blueprint = draw_up(
-            Resolver(document, Registry(config.plugins)),
+            Resolver(document, registry := Registry(config.plugins)),
             network.inputs,
             names,
             backbone=Chosen(WRAPPED, Wrapped(train="none", head=network.body.head_name, factory=factory)),
@@ -82,7 +82,7 @@ def wrap(
         source = None if batches is None else embed_batches(engine, batches)
     engine.consolidate(source)
     engine.require_source()
-    return engine
+    return engine, registry
 
 
 def loader_random(seed: int) -> AbstractContextManager[None]:

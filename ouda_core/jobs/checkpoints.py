@@ -34,7 +34,7 @@ class Schedule:
         self.stopping = False
 
     def due(self) -> bool:
-        if not self.stopping and time.monotonic() - self._last < self._seconds:
+        if time.monotonic() - self._last < self._seconds:
             return False
         self._last = time.monotonic()
         return True

@@ -13,11 +13,13 @@ PREDICTION_COLUMNS = ("sample", "prediction", "confidence", "source_prediction")
 
 
 class Journal:
-    def __init__(self, file: Path, length: int = 0) -> None:
+    def __init__(self, file: Path, length: int = 0, header: str = "") -> None:
         if length and (not file.exists() or file.stat().st_size < length):
             raise UserError(f"{file} is shorter than at the checkpoint: start anew with --overwrite")
         self._stream = file.open("ab")
         self._stream.truncate(length)
+        if length == 0:
+            self.write(header)
 
     def write(self, text: str) -> None:
         self._stream.write(text.encode(errors="backslashreplace"))

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -37,16 +37,17 @@ class Observers:
     def __init__(self) -> None:
         self._callers: list[tuple[str, pluggy.HookCaller]] = []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Modules cannot be copied, so a copy of an adapter is not observed."""
+        return Observers, ()
+
     def add(self, origin: str, caller: pluggy.HookCaller) -> None:
         self._callers.append((origin, caller))
 
-    def ouda_step_finished(self, *, folder: Path, record: Mapping[str, Any]) -> None:
-        self._tell("ouda_step_finished", folder=folder, record=record)
+    def listen_to(self, hook: str) -> bool:
+        return any(caller.name == hook for _, caller in self._callers)
 
-    def ouda_run_finished(self, *, folder: Path, result: Mapping[str, Any]) -> None:
-        self._tell("ouda_run_finished", folder=folder, result=result)
-
-    def _tell(self, hook: str, **arguments: Any) -> None:
+    def tell(self, hook: str, **arguments: Any) -> None:
         for origin, caller in [each for each in self._callers if each[1].name == hook]:
             try:
                 caller(**deepcopy(arguments))
@@ -64,7 +65,7 @@ class Registry:
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self._listed: dict[tuple[str, str], list[Listed]] = defaultdict(list)
-        self.hook = Observers()
+        self.observers = Observers()
         self.broken: dict[str, str] = {}
         # The built-ins come first, so that installing a plugin never changes who reads a bare path.
         for point in sorted(entry_points(group=PROJECT), key=lambda each: (each.name != PROJECT, each.name)):
@@ -92,7 +93,7 @@ class Registry:
         for entry in entries:
             self._listed[entry.kind, entry.name].append(Listed(entry, origin))
         for caller in callers:
-            self.hook.add(origin, caller)
+            self.observers.add(origin, caller)
 
     def listed(self, kind: str | None = None) -> list[Listed]:
         """Every entry, or those of one kind, without importing any."""

@@ -37,9 +37,12 @@ def ouda_register() -> Iterable[Entry]:
 
 @hookspec
 def ouda_step_finished(folder: Path, record: Mapping[str, Any]) -> None:
-    """A run has finished a step. `record` is its line of `steps.jsonl` in the run's `folder`."""
+    """A run, `ouda adapt` or an `Adapter` has finished a step. `folder` exists, and takes the plugin's files.
+
+    In a run, `record` is the step's line of `steps.jsonl`. Elsewhere it is like that of an unlabelled target.
+    """
 
 
 @hookspec
 def ouda_run_finished(folder: Path, result: Mapping[str, Any]) -> None:
-    """A run has finished. `result` is the content of `result.json` in the run's `folder`."""
+    """The stream has ended. In a run, `result` is the content of `result.json` in `folder`."""

@@ -8,7 +8,6 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import plain_mode
+from ouda_core.support.versions import VERSION
 from ouda_core.trunk.cut import as_module
 
 FORMAT = 1
@@ -79,7 +79,7 @@ def save_model(
     network |= under("head", within("model.head", fitted))
     description = Description(
         format=FORMAT,
-        ouda=version("ouda"),
+        ouda=VERSION,
         inputs=blueprint.inputs,
         preprocessing=engine.network.preprocessing,
         classes=blueprint.classes,
@@ -119,7 +119,7 @@ def _origins(blueprint: Blueprint) -> dict[str, str]:
 
 
 def _same(first: Tensor, second: Tensor) -> bool:
-    return first.dtype == second.dtype and torch.equal(first, second)
+    return first.dtype == second.dtype and torch.equal(first, second.to(first.device))
 
 
 def read_model(file: Path) -> ModelFile:

@@ -48,10 +48,6 @@ def described(value: object) -> str:
     return f"a {type(value).__name__}" if value is not None else "None"
 
 
-def copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {key: tensor.detach().clone() for key, tensor in tensors.items()}
-
-
 def same(first: Tensor, second: Tensor) -> bool:
     """Exactly equal, where NaN equals NaN."""
     if (first.dtype, first.shape) != (second.dtype, second.shape):

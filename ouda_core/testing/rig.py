@@ -20,6 +20,7 @@ from ouda_core.config.method import Method
 from ouda_core.config.settings import MethodSettings, Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
+from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.backbone import Backbone, Network
 from ouda_core.interfaces.batches import Embedded, Reference
 from ouda_core.interfaces.dataset import InputSpec
@@ -29,7 +30,7 @@ from ouda_core.interfaces.state import under, within
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import RandomState
 from ouda_core.support.rows import Rows, held
-from ouda_core.testing.faults import copied, rebuilt
+from ouda_core.testing.faults import rebuilt
 
 Subject = Memory | Aligner
 Spy = Callable[[Any, Callable[[], Any], tuple[Any, ...]], Any]
@@ -157,7 +158,7 @@ class Rig:
         return self
 
     def step(self, inputs: Tensor) -> Trace:
-        outcome = self.engine.step(self.engine.trunk(inputs), inputs)
+        outcome = self.engine.step(self.engine.receive(inputs))
         for memory, notice in outcome.notices:
             if memory is None:
                 raise ArithmeticError(notice.message)
@@ -176,7 +177,7 @@ class Rig:
         trace["the answer of `predict`"] = self.predict(probe)
         trace["the fitted model's answer"] = self.predict(probe, fitted=True)
         state = {key.removesuffix(":number"): value for key, value in self.live.state().items()}
-        return copied(trace | {f"`self.{key}`": value for key, value in state.items()})
+        return copy_of(trace | {f"`self.{key}`": value for key, value in state.items()})
 
     def reloaded(self) -> "Rig":
         """What loading a saved model gives: `setup` and `restore` have run, but `consolidate` has not."""

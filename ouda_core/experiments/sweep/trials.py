@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
@@ -16,6 +15,7 @@ from ouda_core.fitting.stage import build_network
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import choose_device
 from ouda_core.support.progress import tracked
+from ouda_core.support.versions import VERSION
 from ouda_core.trunk.cache import fingerprint
 
 _WITHOUT_EFFECT = ("source", "target", "test", "plugins", "device", "cache", "checkpoint_seconds")
@@ -79,7 +79,7 @@ class _Planner:
     def __init__(self, *, local: bool) -> None:
         self._local = local
         self._shelf, self._provenance = Shelf(), Provenance()
-        self._version = version("ouda")
+        self._version = VERSION
         self._built: set[str] = set()
 
     def trial(self, cell: Cell) -> Trial:

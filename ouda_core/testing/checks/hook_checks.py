@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.batches import Answer, Embedded, Reference
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
-from ouda_core.testing.faults import copied, described, explaining, first_difference, require
+from ouda_core.testing.faults import described, explaining, first_difference, require
 from ouda_core.testing.rig import ALL_CLASSES, HeadRows, Rig, Spy, Subject, images, stream
 
 MEMORY_HOOKS = ("consolidate", "recall", "penalty", "observe", "refine")
@@ -54,9 +55,9 @@ def inputs_are_not_modified(subject: Subject) -> None:
         def spy(_: Subject, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
             # Only `observe` may move the weights: it runs once, outside the descent.
             models = [each for each in arguments if isinstance(each, Model) and hook != "observe"]
-            weights = [copied(model.state_dict()) for model in models]
+            weights = [copy_of(model.state_dict()) for model in models]
             tensors = dict(item for argument in arguments for item in _tensors(argument))
-            handed.append((hook, tensors, before := copied(tensors)))
+            handed.append((hook, tensors, before := copy_of(tensors)))
             result = call()
             name = first_difference(before, tensors)
             require(name is None, f"`{hook}` changes `{name}` in place. Work on a `.clone()` of it.")

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.method import Memory, Notice
 from ouda_core.testing.checks.state_checks import other_generators
-from ouda_core.testing.faults import Fault, copied, described, explaining, first_difference, require
+from ouda_core.testing.faults import Fault, described, explaining, first_difference, require
 from ouda_core.testing.rig import CLASSES, WIDTH, Rig, images, stream
 
 
@@ -70,7 +71,7 @@ def refine_gives_logits(memory: Memory) -> None:
 
 def refine_changes_nothing(memory: Memory) -> None:
     def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        state, drawn, others = copied(live.state()), torch.get_rng_state(), other_generators()
+        state, drawn, others = copy_of(live.state()), torch.get_rng_state(), other_generators()
         logits = call()
         key = first_difference(state, live.state())
         require(key is None, f"`refine` changes `self.{key}`. Move that to `observe`.")
@@ -84,9 +85,9 @@ def refine_changes_nothing(memory: Memory) -> None:
     # A cache may be filled in `refine`, so what is not saved is judged by its effect.
     undisturbed, asked = Rig(memory).fit(), Rig(memory).fit()
     for number, inputs in enumerate(stream()):
-        other = asked.engine.trunk(images(11, 60 + number, [2], shift=1.0)[0])
-        asked.engine.answer(other, "predict")
-        asked.engine.answer(other, "before")
+        other = asked.engine.receive(images(11, 60 + number, [2], shift=1.0)[0])
+        asked.engine.answer(other.outputs)
+        asked.engine.preview(other)
         require(
             first_difference(undisturbed.step(inputs), asked.step(inputs)) is None,
             f"Answering another batch in between changes the result of step {number + 1}. "
