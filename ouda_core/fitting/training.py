@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 import safetensors.torch
@@ -13,7 +12,6 @@ from torch.nn.functional import cross_entropy
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.settings import OptimizerSettings, Runtime
 from ouda_core.engine.descent import make_optimizer
-from ouda_core.fitting.span import within_span
 from ouda_core.interfaces.backbone import Backbone, Network
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.model import Model
@@ -60,10 +58,7 @@ def train_on_source(
                 try_images(samples.inputs, "target")
             outputs = trunk.over(source.inputs, "source", folder)
             labels = torch.tensor(source.labels, device=device).long()
-            # Adam and augmentation treat each column on its own, so they need the real ones.
-            any_basis = options.optimizer == "sgd" and options.train != "all"
-            with within_span(model, outputs) if any_basis else nullcontext(outputs) as rows:
-                _train(model, network, rows, labels, options)
+            _train(model, network, outputs, labels, options)
 
         if not runtime.cache:
             train()

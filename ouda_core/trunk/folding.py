@@ -8,34 +8,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ouda_core.trunk.packing import PackedConvolution, can_pack
 
-
-def folded(layers: nn.Module, example: Tensor, *, pack: bool = False) -> nn.Module:
+def folded(layers: nn.Module, example: Tensor) -> nn.Module:
     """A faster copy, or the layers themselves if there is nothing to fold or the copy answers differently.
 
     Pairs are found by watching a forward pass, so any network will do, traceable or not.
-    `pack` is for a copy that will run eagerly and in float32.
     """
     if not any(type(layer) is nn.BatchNorm2d for layer in layers.modules()):
         return layers
     # Two samples, because some calls of `view` fail in channels-last only with more than one.
     probe = torch.randn(2, *example.shape[1:], generator=torch.Generator().manual_seed(0)).to(example.device)
     expected, pairs = _watch(layers, probe)
-    for packing in (True, False) if pack else (False,):
-        with suppress(RuntimeError, AttributeError):
-            copy = _fold(layers, pairs, pack=packing)
-            # A convolution's output may also be used past its batch norm, which only the answer shows.
-            if (copy(probe.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
-                return copy
+    with suppress(RuntimeError, AttributeError):
+        copy = _fold(layers, pairs)
+        # A convolution's output may also be used past its batch norm, which only the answer shows.
+        if (copy(probe.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
+            return copy
     return layers
 
 
-def _fold(layers: nn.Module, pairs: list[tuple[str, str]], *, pack: bool) -> nn.Module:
+def _fold(layers: nn.Module, pairs: list[tuple[str, str]]) -> nn.Module:
     copy = deepcopy(layers)
     for convolution, norm in pairs:
         fused: Any = fuse_conv_bn_eval(layers.get_submodule(convolution), layers.get_submodule(norm))  # type: ignore[type-var,arg-type]
-        copy.set_submodule(convolution, PackedConvolution(fused) if pack and can_pack(fused) else fused)
+        copy.set_submodule(convolution, fused)
         copy.set_submodule(norm, nn.Identity())
     for layer in copy.modules():
         if isinstance(layer, nn.Conv2d):

@@ -67,7 +67,7 @@ class Trunk:
 
     def _run(self, inputs: Tensor) -> Tensor:
         if self._fast is None:
-            self._fast = folded(self.layers, inputs, pack=not self._speed.departures())
+            self._fast = folded(self.layers, inputs)
             if self._speed.compile:
                 self._fast = torch.compile(self._fast, options={"freezing": True})
         size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu else len(inputs)

@@ -1,6 +1,5 @@
 """Each fast path against the plain one."""
 
-from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from torch import nn
 import ouda_core
 from ouda_core.config.settings import Speed
 from ouda_core.trunk.folding import folded
-from ouda_core.trunk.packing import PackedConvolution, can_pack
 from ouda_core.trunk.trunk import Trunk
 
 CPU = torch.device("cpu")
@@ -56,21 +54,6 @@ def test_a_network_that_folding_would_change_is_left_alone():
     assert folded(network, torch.randn(1, 3, 4, 4)) is network
 
 
-def count_packed(module):
-    return sum(isinstance(layer, PackedConvolution) for layer in module.modules())
-
-
-@pytest.mark.skipif(not can_pack(nn.Conv2d(1, 1, 1)), reason="needs an x86 CPU with AVX2")
-def test_packed_weights_serve_any_batch_whatever_came_before():
-    network, images = with_statistics(timm.create_model("resnet18")), torch.randn(4, 3, 48, 40)
-    fast = folded(network, images, pack=True)
-    assert count_packed(fast) == 20
-    for batch in (images, images[:1], images[:3, :, :32]):
-        torch.testing.assert_close(fast(batch), network(batch), rtol=1e-3, atol=1e-3)
-        assert torch.equal(fast(batch), folded(network, batch, pack=True)(batch))
-    assert torch.equal(deepcopy(fast)(images), fast(images))
-
-
 class ReadsItsLayer(Bypass):
     def forward(self, images):
         return self.norm(self.convolution(images)) / self.convolution.out_channels
@@ -84,10 +67,10 @@ class ReadsItsLayer(Bypass):
         lambda: nn.Sequential(nn.Conv2d(3, 3, 3, padding=1, padding_mode="reflect"), nn.BatchNorm2d(3)),
     ],
 )
-def test_what_cannot_be_packed_is_still_folded(build):
+def test_unusual_convolutions_are_folded(build):
     network, images = with_statistics(build()), torch.randn(2, 3, 4, 4)
-    fast = folded(network, images, pack=True)
-    assert (count_norms(fast), count_packed(fast)) == (0, 0)
+    fast = folded(network, images)
+    assert count_norms(fast) == 0
     torch.testing.assert_close(fast(images), network(images))
 
 
