@@ -1,6 +1,5 @@
 """The two jobs. Both write their answers as they go, and hold one batch at a time."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from ouda_core.jobs.snapshots import Snapshots
 from ouda_core.saving.model_file import ModelFile, read_model, save_model
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import claim
+from ouda_core.support.hashing import file_digest
 from ouda_core.support.progress import tracked
 
 
@@ -108,8 +108,6 @@ def _open_engine(request: Request, report: Report, checkpoint: ModelFile | None 
 
 def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, Any]:
     """What decides the answers, beside the input."""
-    with request.loader.saved.path.open("rb") as file:
-        model = hashlib.file_digest(file, "sha256").hexdigest()
     return {
         "method": request.loader.blueprint.method.as_config(),
         "stream": feed.stream.as_config(),
@@ -117,7 +115,7 @@ def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, An
         "probabilities": probabilities,
         "precision": request.settings.precision,
         "compile": request.settings.compile,
-        "data": {"model": model},
+        "data": {"model": file_digest(request.loader.saved.path)},
     }
 
 

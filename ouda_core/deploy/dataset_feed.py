@@ -10,8 +10,9 @@ import numpy as np
 from ouda_core.deploy.feed import SKIP_HINT, Batch, Position, choose_stream, keeps_order
 from ouda_core.deploy.request import Request
 from ouda_core.inputs.arrays import settle
+from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.matching import checked, conform
-from ouda_core.inputs.prepare import Prepared, digests
+from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.stream import Delivery, TargetLayout
 from ouda_core.support.errors import UserError

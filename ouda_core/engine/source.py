@@ -7,20 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ouda_core.inputs.prepare import digests
 from ouda_core.interfaces.batches import Reference
-from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.model import Model
 from ouda_core.support.rows import Rows
-from ouda_core.trunk.cache import fingerprint
-
-
-def samples_fingerprint(samples: Samples) -> str:
-    """The same for the same samples and labels in the same order, wherever they lie."""
-    content = {"digests": torch.frombuffer(bytearray().join(digests(samples.inputs)), dtype=torch.uint8)}
-    if samples.labels is not None:
-        content["labels"] = torch.tensor(samples.labels, dtype=torch.int64)
-    return fingerprint(list(samples.classes), content)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 from ouda_core.config.plan import RunPlan, plan_run
 from ouda_core.config.reading import ConfigLike, open_config, read_document, to_yaml
-from ouda_core.engine.source import samples_fingerprint
 from ouda_core.evaluation.history import summarise
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.experiments.streaming import Streaming
 from ouda_core.fitting.stage import embed_source, fit
+from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.jobs.checkpoints import require_same, sole_writer
 from ouda_core.saving.model_file import ModelFile, read_model, restore_engine
 from ouda_core.support.errors import UserError

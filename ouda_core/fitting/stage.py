@@ -9,8 +9,9 @@ from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.plan import SourcePlan
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine, check_network
-from ouda_core.engine.source import Source, samples_fingerprint
+from ouda_core.engine.source import Source
 from ouda_core.fitting.training import train_on_source, training_cut
+from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import Samples

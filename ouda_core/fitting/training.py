@@ -20,7 +20,7 @@ from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import RandomState, choose_device
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows
-from ouda_core.trunk.cache import cache_folder, fingerprint
+from ouda_core.trunk.cache import cache_folder, cache_key
 from ouda_core.trunk.cut import Cut, as_module, split
 from ouda_core.trunk.trunk import Trunk, try_images
 
@@ -86,7 +86,7 @@ def _cache_file(network: Network, blueprint: Blueprint, source_key: str, arithme
     ]
     folder = cache_folder() / "models"
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{fingerprint(description, whole.state_dict())}.safetensors"
+    return folder / f"{cache_key(description, whole.state_dict())}.safetensors"
 
 
 def _train(

@@ -17,14 +17,15 @@ from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
+from ouda_core.inputs.fingerprints import pair_fingerprints
 from ouda_core.inputs.prepare import prepare_batch
 from ouda_core.interfaces.backbone import Backbone, Network, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
+from ouda_core.support.hashing import fingerprint
 from ouda_core.support.isolation import RandomState
 from ouda_core.support.rows import Rows
-from ouda_core.trunk.cache import fingerprint
 
 WRAPPED = "(wrapped)"
 """Stands where a model file would name its backbone."""
@@ -112,9 +113,7 @@ def embed_batches(engine: Engine, batches: Iterable[Any]) -> Source:
         for samples, written in _pairs(batches):
             inputs = prepare_batch(samples, blueprint.inputs, engine.network)
             labels.append(_positions(written, len(inputs), blueprint.classes))
-            keys += [
-                fingerprint(int(label), {"": each}) for each, label in zip(inputs, labels[-1], strict=True)
-            ]
+            keys += pair_fingerprints(inputs, labels[-1])
             outputs = engine.trunk(inputs).float().cpu().numpy()
             shapes.add(outputs.shape[1:])
             scratch.write(outputs.tobytes())

@@ -1,6 +1,5 @@
 """Samples, in any form that users hand over, become the network's input."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,6 @@ from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.support.errors import UserError
 
-DIGEST_BYTES = 16
 _PICTURE = (str, Path, Image.Image)
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -37,17 +35,6 @@ class Prepared:
         if isinstance(self.inputs, np.ndarray):
             return _prepare_array(self.inputs[rows], self.preprocessing)
         return _prepare_pictures([self.inputs[row] for row in rows], self.preprocessing)
-
-
-def digests(inputs: np.ndarray | Sequence[Path]) -> list[bytes]:
-    """One hash of each sample's content, whatever its name or place."""
-    if isinstance(inputs, np.ndarray):
-        layout = f"{inputs.dtype}{inputs.shape[1:]}".encode()
-        return [hashlib.sha256(layout + row.tobytes()).digest()[:DIGEST_BYTES] for row in inputs]
-    try:
-        return [hashlib.sha256(Path(file).read_bytes()).digest()[:DIGEST_BYTES] for file in inputs]
-    except OSError as error:
-        raise UserError(f"{error.filename}: {error.strerror}") from error
 
 
 def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Tensor:

@@ -15,9 +15,10 @@ from ouda_core.config.document import Document
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import cut_for
-from ouda_core.engine.source import Source, samples_fingerprint
+from ouda_core.engine.source import Source
 from ouda_core.fitting.stage import embed_source
 from ouda_core.fitting.wrapping import WRAPPED, Wrapped, embed_batches, loader_random
+from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.inputs.matching import checked, conform
 from ouda_core.inputs.prepare import require_preprocessing
 from ouda_core.interfaces.backbone import Backbone

@@ -1,7 +1,5 @@
 """The disk cache of trunk outputs and source models. Everything in it is keyed by content."""
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import platformdirs
-import torch
 from filelock import FileLock
 from torch import Tensor
 
-from ouda_core.inputs.prepare import DIGEST_BYTES
+from ouda_core.inputs.fingerprints import DIGEST_BYTES
+from ouda_core.support.hashing import fingerprint
 from ouda_core.support.progress import tracked
 
 # Raise it when the same inputs and weights would give other cached values.
@@ -63,12 +61,8 @@ def cache_entries() -> list[CacheEntry]:
     return entries
 
 
-def fingerprint(description: Any, tensors: Mapping[str, Tensor] | None = None) -> str:
-    digest = hashlib.sha256(json.dumps([_VERSION, description], sort_keys=True).encode())
-    for key, tensor in (tensors or {}).items():
-        digest.update(key.encode())
-        digest.update(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:32]
+def cache_key(description: Any, tensors: Mapping[str, Tensor]) -> str:
+    return fingerprint(description, tensors, version=_VERSION)
 
 
 class OutputStore:

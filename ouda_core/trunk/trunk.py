@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from ouda_core.config.settings import Speed
+from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.images import read_image
-from ouda_core.inputs.prepare import Prepared, digests
+from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.support.isolation import plain_mode
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows, held
-from ouda_core.trunk.cache import OutputStore, cache_folder, fingerprint
+from ouda_core.trunk.cache import OutputStore, cache_folder, cache_key
 from ouda_core.trunk.folding import folded
 
 # Up to this many numbers are kept in memory; more are read from where they lie.
@@ -78,7 +79,7 @@ class Trunk:
     def _key(self) -> str:
         preprocessing = self.preprocessing and self.preprocessing.model_dump(mode="json")
         description = [repr(self.layers), preprocessing, self.device.type]
-        return fingerprint(description + self._speed.departures(), self.layers.state_dict())
+        return cache_key(description + self._speed.departures(), self.layers.state_dict())
 
     def over(self, inputs: np.ndarray | Sequence[Path], what: str, folder: Path) -> Rows:
         """The trunk's output for a data set. Every sample is read now, so a bad one shows at once."""

@@ -1,6 +1,5 @@
 """Each fast path against the plain one."""
 
-
 import numpy as np
 import pytest
 import timm

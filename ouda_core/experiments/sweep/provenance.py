@@ -1,14 +1,15 @@
 """The code and files behind a trial's components, so that an edit to any of them shows."""
 
 import ast
-import hashlib
 import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from ouda_core.config.plan import RunPlan
 from ouda_core.interfaces.component import Component
+from ouda_core.support.hashing import file_digest
 
 _CORE = __name__.partition(".")[0]
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -18,7 +19,7 @@ class Provenance:
     """Reads each file once."""
 
     def __init__(self) -> None:
-        self._digests: dict[Path, str] = {}
+        self._digest = cache(file_digest)
         self._imports: dict[str, list[str]] = {}
 
     def of(self, plan: RunPlan) -> list[str]:
@@ -30,12 +31,6 @@ class Provenance:
         # A data set counts by its samples; other components by the files that they name, such as weights.
         files |= {file for each in components for file in _named_files(each)}
         return sorted(map(self._digest, files))
-
-    def _digest(self, file: Path) -> str:
-        if file not in self._digests:
-            with file.open("rb") as stream:
-                self._digests[file] = hashlib.file_digest(stream, "sha256").hexdigest()
-        return self._digests[file]
 
     def _source_files(self, component: Component) -> Iterator[Path]:
         pending = [each.__module__ for each in type(component).__mro__ if issubclass(each, Component)]

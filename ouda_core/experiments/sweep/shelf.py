@@ -2,7 +2,7 @@
 
 from ouda_core.config.document import Document
 from ouda_core.config.plan import Data, RunPlan, plan_run, read_checked
-from ouda_core.engine.source import samples_fingerprint
+from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.interfaces.dataset import Dataset, Samples
 
 

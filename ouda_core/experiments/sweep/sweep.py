@@ -13,8 +13,8 @@ from ouda_core.experiments.sweep.settings import SweepSettings
 from ouda_core.experiments.sweep.slurm import Cluster, Queue
 from ouda_core.experiments.sweep.trials import Trial
 from ouda_core.fitting.stage import build_network
+from ouda_core.support.hashing import fingerprint
 from ouda_core.support.progress import tracked
-from ouda_core.trunk.cache import fingerprint
 
 Ended = tuple[Trial, str | None]
 """A trial, and its error if it failed."""

@@ -13,10 +13,10 @@ from ouda_core.experiments.sweep.reading import SweepFile
 from ouda_core.experiments.sweep.shelf import Shelf
 from ouda_core.fitting.stage import build_network
 from ouda_core.support.errors import UserError
+from ouda_core.support.hashing import fingerprint
 from ouda_core.support.isolation import choose_device
 from ouda_core.support.progress import tracked
 from ouda_core.support.versions import VERSION
-from ouda_core.trunk.cache import fingerprint
 
 _WITHOUT_EFFECT = ("source", "target", "test", "plugins", "device", "cache", "checkpoint_seconds")
 

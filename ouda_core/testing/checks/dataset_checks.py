@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pydantic import ValidationError
 
-from ouda_core.engine.source import samples_fingerprint
+from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.inputs.matching import checked, describe
 from ouda_core.interfaces.dataset import Dataset, Samples
 from ouda_core.support.errors import UserError
