@@ -17,6 +17,7 @@ from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.support.errors import UserError
 
+Numbers = np.ndarray | Tensor
 _PICTURE = (str, Path, Image.Image)
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -53,8 +54,8 @@ def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Tensor:
         require_preprocessing(spec, network)
         return _prepare_pictures(list(batch), network.preprocessing)
     if isinstance(batch, Sequence):
-        return _prepare_list([_as_array(each) for each in batch], spec, network)
-    array = _as_array(batch)
+        return _prepare_list([_as_numbers(each) for each in batch], spec, network)
+    array = _as_numbers(batch)
     if spec.kind == "images" and array.ndim == 3 and not _goes_in_as_it_is(array, network):
         _refuse_lone_picture(array, spec)
     return _prepare_numbers(array, spec, network)
@@ -69,63 +70,93 @@ def require_preprocessing(spec: InputSpec, network: Network) -> None:
         )
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_numbers(values: Any) -> Numbers:
     if isinstance(values, Tensor):
-        values = values.detach().cpu()
-        return (values.float() if values.is_floating_point() else values).numpy()
+        return values.detach().float() if values.is_floating_point() else values
     try:
         return np.asarray(values)
     except (ValueError, TypeError) as error:
         raise UserError(f"the batch's samples must be numbers of one shape: {error}") from error
 
 
-def _prepare_list(samples: list[np.ndarray], spec: InputSpec, network: Network) -> Tensor:
+def _prepare_list(samples: list[Numbers], spec: InputSpec, network: Network) -> Tensor:
     if len({(each.shape, each.dtype) for each in samples}) == 1:
-        return _prepare_numbers(np.stack(samples), spec, network)
+        stack: Any = torch.stack if isinstance(samples[0], Tensor) else np.stack
+        return _prepare_numbers(stack(samples), spec, network)
     prepared = [_prepare_numbers(each[None], spec, network) for each in samples]
     if len({each.shape for each in prepared}) > 1:
         raise UserError("the batch's samples must be numbers of one shape")
     return torch.cat(prepared)
 
 
-def _refuse_lone_picture(array: np.ndarray, spec: InputSpec) -> None:
+def _refuse_lone_picture(array: Numbers, spec: InputSpec) -> None:
     """One colour picture would pass for several grey ones."""
     if array.shape[2] in (1, 3, 4) or array.shape[0] == spec.shape[0] == 3:
         raise UserError(
-            f"the batch has the shape {array.shape}, like a single picture: "
+            f"the batch has the shape {tuple(array.shape)}, like a single picture: "
             "give [picture] for a batch of one, or N × 1 × H × W for grey pictures"
         )
 
 
-def _goes_in_as_it_is(array: np.ndarray, network: Network) -> bool:
-    return isinstance(network, OwnNetwork) and array.dtype.kind == "f"
+def _goes_in_as_it_is(array: Numbers, network: Network) -> bool:
+    floats = array.is_floating_point() if isinstance(array, Tensor) else array.dtype.kind == "f"
+    return floats and isinstance(network, OwnNetwork)
 
 
-def _prepare_numbers(array: np.ndarray, spec: InputSpec, network: Network) -> Tensor:
+def _are_bytes(array: Numbers) -> bool:
+    return array.dtype == (torch.uint8 if isinstance(array, Tensor) else np.uint8)
+
+
+def _settled(array: Numbers) -> Numbers:
+    """A tensor that is sound and in its layout stays where it is. NumPy mends or refuses any other."""
+    if isinstance(array, Tensor):
+        laid_out = array.ndim == 2 or (array.ndim == 4 and array.shape[1] in (1, 3))
+        if (
+            laid_out
+            and array.numel()
+            and array.dtype in (torch.float32, torch.uint8)
+            and array.isfinite().all()
+        ):
+            return array
+        array = array.cpu().numpy()
+    return settle(array, "the batch")
+
+
+def _prepare_numbers(array: Numbers, spec: InputSpec, network: Network) -> Tensor:
     if spec.kind == "vectors":
         if array.shape[1:] != spec.shape:
-            raise UserError(f"the model takes a batch of shape N × {spec.shape[0]}, but got {array.shape}")
-        return _prepare_array(settle(array, "the batch"), None)
+            raise UserError(
+                f"the model takes a batch of shape N × {spec.shape[0]}, but got {tuple(array.shape)}"
+            )
+        return _prepare_array(_settled(array), None)
     if isinstance(network, OwnNetwork) and _goes_in_as_it_is(array, network):
         shape = network.inputs.shape
         if array.ndim != 1 + len(shape) or array.shape[1] != shape[0]:
             wanted = " × ".join(map(str, shape))
-            raise UserError(f"the module takes floats in a shape like N × {wanted}, but got {array.shape}")
-        settle(array.reshape(len(array), -1), "the batch")
+            raise UserError(
+                f"the module takes floats in a shape like N × {wanted}, but got {tuple(array.shape)}"
+            )
+        _settled(array.reshape(len(array), -1))
         return _prepare_array(array, None)
     require_preprocessing(spec, network)
     if array.ndim < 3:
-        raise UserError(f"the model takes a batch of images, N × H × W (× C), but got {array.shape}")
-    array = settle(array, "the batch")
-    if network.preprocessing and array.dtype != np.uint8 and not 0 <= array.min() <= array.max() <= 1:
-        found = f"{array.dtype} from {array.min():.3g} to {array.max():.3g}"
+        raise UserError(f"the model takes a batch of images, N × H × W (× C), but got {tuple(array.shape)}")
+    array = _settled(array)
+    if network.preprocessing and not _are_bytes(array) and not 0 <= array.min() <= array.max() <= 1:
+        found = f"{str(array.dtype).removeprefix('torch.')} from {array.min():.3g} to {array.max():.3g}"
         raise UserError(f"images must be raw, as uint8 or as floats from 0 to 1, but the batch is {found}")
     return _prepare_array(array, network.preprocessing)
 
 
-def _prepare_array(array: np.ndarray, preprocessing: Preprocessing | None) -> Tensor:
-    is_bytes = array.ndim == 4 and array.dtype == np.uint8
-    batch = torch.from_numpy(np.array(array, dtype=np.uint8 if is_bytes else np.float32))
+def _prepare_array(array: Numbers, preprocessing: Preprocessing | None) -> Tensor:
+    is_bytes = array.ndim == 4 and _are_bytes(array)
+    # A copy, as the caller may fill its buffer again. Pictures are resized on the CPU, like those of files.
+    if isinstance(array, Tensor):
+        batch = array.to(
+            "cpu" if preprocessing else array.device, None if is_bytes else torch.float32, copy=True
+        )
+    else:
+        batch = torch.from_numpy(np.array(array, dtype=np.uint8 if is_bytes else np.float32))
     return _normalise(_frame(batch, preprocessing), preprocessing)
 
 
