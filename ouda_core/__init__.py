@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
     from ouda_core.registry.hooks import Entry, hookimpl
     from ouda_core.support.errors import UserError
+    from ouda_core.toolkit.decay import decayed
     from ouda_core.toolkit.neighbours import NeighbourIndex
 
 _MODULES = {
@@ -35,6 +36,7 @@ _MODULES = {
     "toolkit.neighbours": ("NeighbourIndex",),
     "interfaces.state": ("Stateful",),
     "interfaces.stream": ("Delivery", "Stream", "TargetLayout"),
+    "toolkit.decay": ("decayed",),
     "registry.hooks": ("Entry", "hookimpl"),
 }
 
@@ -62,6 +64,7 @@ __all__ = [
     "Stream",
     "TargetLayout",
     "UserError",
+    "decayed",
     "hookimpl",
     "read_image",
     "run",

@@ -1,6 +1,5 @@
 """Which statistics batch normalisation uses. Outside these contexts it uses the stored ones."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ouda_core.config.settings import StatisticsMode
+from ouda_core.toolkit.decay import decayed
 
 # Fewer samples say too little about their own moments, so the running estimate serves for them.
 SMALLEST_BATCH = 8
@@ -24,7 +24,7 @@ class Statistics:
     @contextmanager
     def of_target(self, samples: int, *, track: bool = False) -> Iterator[None]:
         """With `track`, the batch also enters the running estimate, which `predict` uses."""
-        share = 1 - math.exp(-samples / self._horizon) if track else 0.0
+        share = 1 - decayed(1.0, samples, self._horizon) if track else 0.0
         with ExitStack() as stack:
             if self._mode == "batch" and samples >= SMALLEST_BATCH:
                 stack.enter_context(self._own_moments(share))

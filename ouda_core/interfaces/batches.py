@@ -1,12 +1,13 @@
 """What aligners and memories are handed. None of it holds a target label or a file name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
 
 from torch import Tensor
 
 Moment = Literal["predict", "before", "after"]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,6 +22,16 @@ class Embedded:
     """The head's output, samples × classes."""
     views: tuple["Embedded", ...] = ()
     """The same samples, augmented, if an aligner asked for them."""
+    _computed: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, compute: Callable[["Embedded"], Result]) -> Result:
+        """`compute(self)`, kept with the batch, which a step hands to `refine`, `observe` and `refine` again.
+
+        Give the same function or method each time, and let it read nothing that `observe` changes.
+        """
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return self._computed[compute]
 
     def __len__(self) -> int:
         return len(self.features)

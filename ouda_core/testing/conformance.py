@@ -174,6 +174,7 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
     if memory.has("refine"):
         yield memory_checks.refine_gives_logits
         yield memory_checks.refine_changes_nothing
+        yield memory_checks.once_changes_no_result
         yield memory_checks.refine_answers_each_sample_on_its_own
 
 

@@ -4,12 +4,11 @@ A method that learns from its own predictions is safe only while it sees many cl
 few that it sees grow at the others' cost.
 """
 
-import math
 
 import torch
 from torch import Tensor
 
-from ouda_core import Model, Stateful
+from ouda_core import Model, Stateful, decayed
 
 _HORIZON = 200
 # On a scale from 0 (classes even and independent) to 1 (a single class): where trust starts to
@@ -25,11 +24,12 @@ class Crowding(Stateful):
         self.previous = torch.full((1,), -1, device=model.device)
 
     def update(self, predictions: Tensor) -> None:
-        kept = math.exp(-len(predictions) / _HORIZON)
-        self.counts = (kept * self.counts).index_add_(0, predictions, self.counts.new_ones(len(predictions)))
-        self.repeats = (
-            kept * self.repeats + (predictions == torch.cat([self.previous, predictions[:-1]])).sum()
+        count = len(predictions)
+        repeats = (predictions == torch.cat([self.previous, predictions[:-1]])).sum()
+        self.counts = decayed(self.counts, count, _HORIZON).index_add_(
+            0, predictions, self.counts.new_ones(count)
         )
+        self.repeats = decayed(self.repeats, count, _HORIZON) + repeats
         self.previous = predictions[-1:].clone()
 
     def trust_in_shares(self) -> Tensor:

@@ -6,8 +6,8 @@ from torch.nn.functional import normalize
 
 from ouda_plugins.memories.average import Average
 from ouda_plugins.memories.bank import Bank
-from ouda_plugins.memories.parts.class_lookup import class_scores
-from ouda_plugins.memories.parts.geometry import Gaussian
+from ouda_plugins.memories.parts.class_scores import class_scores
+from ouda_plugins.memories.parts.geometry import Gaussian, Geometry
 from ouda_plugins.memories.prior import Prior
 
 
@@ -81,3 +81,11 @@ def test_the_prior_can_favour_common_classes(plain_model, batch, answer):
     prior.observe(plain_model, seen, answer(seen.logits))
     refined = prior.refine(plain_model, batch([[0, 0]]), answer(torch.zeros(1, 2), "predict"))
     assert refined.softmax(1)[0].tolist() == pytest.approx([9 / 12, 3 / 12])
+
+
+def test_a_step_whitens_its_batch_once(fit, world, monkeypatch):
+    adapter, place, calls = fit("method={memories: [prototypes], source_free: true}"), Geometry.place, []
+    monkeypatch.setattr(Geometry, "place", lambda *arguments: calls.append(1) or place(*arguments))
+    for _ in range(3):
+        adapter.step(world.draw(world.shuffled(36)))
+    assert len(calls) == 3

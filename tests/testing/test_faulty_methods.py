@@ -185,6 +185,20 @@ class Neighbours(Memory):
         return logits if answer.moment == "predict" else logits + 0.01 * logits.cumsum(0)
 
 
+class KeepsWhatChanges(Memory):
+    def setup(self, model):
+        self.steps = 1
+
+    def observe(self, model, target, answer):
+        self.steps += 1
+
+    def refine(self, model, target, answer):
+        return target.once(self.scaled)
+
+    def scaled(self, target):
+        return self.steps * target.logits
+
+
 class StaleIndex(Memory):
     def setup(self, model):
         self._index = faiss.IndexFlatL2(model.width)
@@ -258,6 +272,7 @@ FAULTS = {
     "refine_answers_each_sample_on_its_own": [
         (refine(lambda logits: logits - logits.mean(0)), "answer.moment")
     ],
+    "once_changes_no_result": [(KeepsWhatChanges(), "`observe` does not change")],
     "inputs_are_not_modified": [
         (refine(lambda logits: logits.mul_(2)), "`refine` changes `target.logits`"),
         (

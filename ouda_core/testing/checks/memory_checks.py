@@ -4,11 +4,13 @@ import gc
 import weakref
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 
 from ouda_core.engine.undo import copy_of
+from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.method import Memory, Notice
 from ouda_core.testing.checks.state_checks import other_generators
 from ouda_core.testing.faults import Fault, described, explaining, first_difference, require
@@ -145,3 +147,14 @@ def works_without_consolidation(memory: Memory) -> None:
         rig = Rig(memory)
         rig.engine.consolidate(None)
         rig.play(stream()[:4])
+
+
+def once_changes_no_result(memory: Memory) -> None:
+    expected = Rig(memory).fit().play(stream())
+    with mock.patch.object(Embedded, "once", lambda batch, compute: compute(batch)):
+        what = first_difference(expected, Rig(memory).fit().play(stream()))
+    require(
+        what is None,
+        f"Computing again what `target.once` keeps changes {what}. Keep there only what `observe` does not "
+        "change, and do not write to it.",
+    )

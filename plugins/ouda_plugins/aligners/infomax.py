@@ -1,12 +1,11 @@
 """Information maximisation."""
 
-import math
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from ouda_core import Embedded, Model
+from ouda_core import Embedded, Model, decayed
 from ouda_plugins.aligners.entropy import mean_entropy
 from ouda_plugins.aligners.self_training import SelfTraining
 
@@ -43,8 +42,7 @@ class Infomax(SelfTraining):
 
     def own_loss(self, target: Embedded) -> Tensor:
         mean = target.logits.softmax(1).mean(0)
-        kept = math.exp(-len(target) / self.options.horizon) if self.options.horizon else 0.0
-        self.shares = mean.detach().lerp(self.shares, kept)
+        self.shares = mean.detach().lerp(self.shares, decayed(1.0, len(target), self.options.horizon))
         # With the batch's own shares this has the value and, on the simplex, the gradient of −Σ m log m.
         evenness = -(mean * self._bounded(self.shares).log()).sum()
         return mean_entropy(target.logits) - self.options.diversity * self._need(target) * evenness
@@ -57,9 +55,7 @@ class Infomax(SelfTraining):
     def _need(self, target: Embedded) -> Tensor | float:
         if self.options.doubt is None:
             return 1.0
-        kept = math.exp(-len(target) / _DOUBT_HORIZON)
-        self.changed = (
-            kept * self.changed + (target.views[0].logits.argmax(1) != target.logits.argmax(1)).sum()
-        )
-        self.samples = kept * self.samples + len(target)
+        changed = (target.views[0].logits.argmax(1) != target.logits.argmax(1)).sum()
+        self.changed = decayed(self.changed, len(target), _DOUBT_HORIZON) + changed
+        self.samples = decayed(self.samples, len(target), _DOUBT_HORIZON) + len(target)
         return (self.changed / self.samples / self.options.doubt).clamp_max(1).square()

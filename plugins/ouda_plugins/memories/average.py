@@ -1,9 +1,7 @@
 """A running average of the adapting weights."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 
-import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
@@ -28,11 +26,6 @@ class Average(Memory):
     def setup(self, model: Model) -> None:
         self.slow = deepcopy(model).requires_grad_(False)
         self.samples = 0
-        self._answered: tuple[Tensor, Tensor] | None = None
-
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        super().restore(state)
-        self._answered = None
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> None:
         self.samples += len(target)
@@ -40,11 +33,6 @@ class Average(Memory):
         for slow, live in zip(self.slow.state_dict().values(), model.state_dict().values(), strict=True):
             if slow.is_floating_point():
                 slow.lerp_(live, share)
-        self._answered = None
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
-        if self.samples == 0:
-            return answer.logits
-        if self._answered is None or not torch.equal(self._answered[0], target.trunk):
-            self._answered = (target.trunk.clone(), self.slow.embed(target.trunk).logits)
-        return self._answered[1].clone()
+        return self.slow.embed(target.trunk).logits if self.samples else answer.logits

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ouda_core import Answer, Embedded, Memory, Model, NeighbourIndex
-from ouda_plugins.memories.parts.class_lookup import class_scores
+from ouda_plugins.memories.parts.class_scores import class_scores
 from ouda_plugins.memories.parts.linear_head import head_weights
 
 

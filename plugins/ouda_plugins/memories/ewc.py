@@ -27,7 +27,7 @@ class Ewc(Memory):
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         share = self.options.samples / sum(len(batch) for batch in source)
-        self.anchor = _flat(model.adapting().values())
+        self.anchor = _flat(model, model.adapting().values())
         self.fisher = torch.zeros_like(self.anchor)
         used = 0
         for batch in source:
@@ -52,11 +52,13 @@ class Ewc(Memory):
         if self.options.online:
             fresh = _squared_gradients(model, target.trunk, target.logits) / len(target)
             self.fisher = fresh.lerp(self.fisher, self.options.decay)
-            self.anchor = _flat(model.adapting().values())
+            self.anchor = _flat(model, model.adapting().values())
 
 
-def _flat(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([tensor.detach().flatten() for tensor in tensors] or [torch.empty(0)])
+def _flat(model: Model, tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat(
+        [tensor.detach().flatten() for tensor in tensors] or [torch.empty(0, device=model.device)]
+    )
 
 
 def _squared_gradients(model: Model, trunk: Tensor, logits: Tensor) -> Tensor:
@@ -70,4 +72,4 @@ def _squared_gradients(model: Model, trunk: Tensor, logits: Tensor) -> Tensor:
                 gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
             for total, gradient in zip(totals, gradients, strict=True):
                 total.addcmul_(gradient, gradient)
-    return _flat(totals)
+    return _flat(model, totals)

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from ouda_core import Answer, Embedded, Memory, Model, Notice
+from ouda_core import Answer, Embedded, Memory, Model, Notice, decayed
 
 # Collapse is answers that cover at most this share of the classes that the source model's cover.
 _NARROWING = 0.6
@@ -47,10 +47,10 @@ class Guard(Memory):
         # Votes count by the source model's lead, because overruling its doubts is adaptation's job.
         best, classes = answer.source_logits().softmax(1).topk(2)
         leads, source, adapted = best[:, 0] - best[:, 1], classes[:, 0], answer.received.argmax(1)
-        kept = math.exp(-len(target) / self.options.horizon)
-        self.adapted_votes = (kept * self.adapted_votes).index_add_(0, adapted, leads)
-        self.source_votes = (kept * self.source_votes).index_add_(0, source, leads)
-        self.contradicted = kept * self.contradicted + leads[adapted != source].sum()
+        count, horizon = len(target), self.options.horizon
+        self.adapted_votes = decayed(self.adapted_votes, count, horizon).index_add_(0, adapted, leads)
+        self.source_votes = decayed(self.source_votes, count, horizon).index_add_(0, source, leads)
+        self.contradicted = decayed(self.contradicted, count, horizon) + leads[adapted != source].sum()
         self.samples += len(target)
         self.held = max(0, self.held - len(target))
         if 2 * self.samples < self.options.horizon or not self._collapsed():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ouda_core import Answer, Embedded, Memory, Model, Notice, Stateful
+from ouda_core import Answer, Embedded, Memory, Model, Notice, Stateful, decayed
 
 # Predictors of the next class. Each bets a share on a decaying count of the recent classes, and the
 # rest on all classes alike. The last one, with no memory but the previous sample, models long runs.
@@ -24,11 +24,11 @@ _SHARES_HORIZON = 10_000
 
 
 class Belief(Stateful):
-    def __init__(self, classes: int) -> None:
-        self.counts = torch.zeros(classes, dtype=torch.float64)
-        self.recent = torch.full((classes,), 1 / classes, dtype=torch.float64)
+    def __init__(self, classes: int, device: torch.device) -> None:
+        self.counts = torch.zeros(classes, dtype=torch.float64, device=device)
+        self.recent = torch.full((classes,), 1 / classes, dtype=torch.float64, device=device)
         self.predictors = self.recent.repeat(len(_BET), 1)
-        self.credit = torch.full((len(_BET),), 1 / len(_BET), dtype=torch.float64)
+        self.credit = torch.full((len(_BET),), 1 / len(_BET), dtype=torch.float64, device=device)
         self.evidence = -_EVIDENCE
         self.lead = 0.0
         self.lead_samples = 0.0
@@ -48,9 +48,9 @@ class Prior(Memory):
     options: Options
 
     def setup(self, model: Model) -> None:
-        self.belief = Belief(model.classes)
+        self.belief = Belief(model.classes, model.device)
         # The batch that was just observed is answered again from here, so that it does not count twice.
-        self.earlier = Belief(model.classes)
+        self.earlier = Belief(model.classes, model.device)
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         belief = self.earlier if answer.moment == "after" else self.belief
@@ -71,11 +71,10 @@ class Prior(Memory):
 def _follow(belief: Belief, logits: Tensor) -> tuple[np.ndarray, Belief]:
     """What to add to each sample's logits, and the belief after the batch."""
     samples, classes = logits.shape
-    after = Belief(classes)
+    after = Belief(classes, logits.device)
     best = logits.topk(2).values
-    kept = math.exp(-samples / _LEAD_HORIZON)
-    after.lead = kept * belief.lead + float((best[:, 0] - best[:, 1]).sum())
-    after.lead_samples = kept * belief.lead_samples + samples
+    after.lead = decayed(belief.lead, samples, _LEAD_HORIZON) + float((best[:, 0] - best[:, 1]).sum())
+    after.lead_samples = decayed(belief.lead_samples, samples, _LEAD_HORIZON) + samples
     sharpness = max(1.0, _LEAD * after.lead_samples / max(after.lead, 1e-6))
     likelihoods = (sharpness * logits.double()).softmax(1).cpu().numpy()
     bursty = _weigh_evidence(belief, after, likelihoods.argmax(1))
@@ -91,7 +90,7 @@ def _weigh_evidence(belief: Belief, after: Belief, predictions: np.ndarray) -> n
 
     It reads hard predictions, so neither calibration nor one dominant class can pass for runs.
     """
-    counts = belief.counts.cpu().numpy() * math.exp(-len(predictions) / _SHARES_HORIZON)
+    counts = decayed(belief.counts.cpu().numpy(), len(predictions), _SHARES_HORIZON)
     recent, evidence, total = belief.recent.cpu().numpy().copy(), belief.evidence, counts.sum()
     bursty = np.empty(len(predictions), bool)
     for place, label in enumerate(predictions):
@@ -104,7 +103,8 @@ def _weigh_evidence(belief: Belief, after: Belief, predictions: np.ndarray) -> n
         counts[label] += 1
         recent *= _RECENT_DECAY
         recent[label] += 1 - _RECENT_DECAY
-    after.counts, after.recent, after.evidence = torch.from_numpy(counts), torch.from_numpy(recent), evidence
+    after.counts, after.recent = after.counts.new_tensor(counts), after.recent.new_tensor(recent)
+    after.evidence = evidence
     return bursty
 
 
@@ -121,7 +121,7 @@ def _predict_forwards(belief: Belief, after: Belief, likelihoods: np.ndarray) ->
         # Only the model of runs feeds on its own posterior; a count that did would entrench its errors.
         predictors = _DECAY * predictors + (1 - _DECAY) * likelihood
         predictors[-1] = forecasts[-1] * likelihood / fits[-1]
-    after.predictors, after.credit = torch.from_numpy(predictors), torch.from_numpy(credit)
+    after.predictors, after.credit = after.predictors.new_tensor(predictors), after.credit.new_tensor(credit)
     return priors
 
 

@@ -1,15 +1,14 @@
 """Class prototypes that follow the stream, with no gradient."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference
+from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference, decayed
 from ouda_plugins.crowding import Crowding
 from ouda_plugins.memories.parts.geometry import Cosine, Gaussian
 from ouda_plugins.memories.parts.linear_head import head_weights
@@ -23,7 +22,6 @@ _PROBATION = 200
 
 
 class _Placed(NamedTuple):
-    vectors: Tensor
     points: Tensor
     """The vectors, whitened."""
     fitted_scores: Tensor
@@ -55,10 +53,6 @@ class Prototypes(Memory):
         """Decline while the stream is lopsided or comes in runs."""
 
     options: Options
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._placed: _Placed | None = None
 
     @property
     def needs_consolidation(self) -> bool:  # type: ignore[override]
@@ -92,10 +86,6 @@ class Prototypes(Memory):
         self.sums = torch.zeros_like(self.space.means)
         self.counts = torch.zeros_like(self.space.counts)
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        super().restore(state)
-        self._placed = None
-
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         fitted = self._fitted_logits(target, answer.logits)
         if self.trust == 0:
@@ -108,14 +98,14 @@ class Prototypes(Memory):
 
         if self.options.follow == "nothing":
             return None
-        points = self._place(target).points
+        points = target.once(self._place).points
         if self.options.follow != "offsets":
             self.shift.follow(self.space.unexplained(points - self.shift.value, assign()))
         assignments = assign()
         if self.options.follow != "shift":
-            kept = math.exp(-len(target) / (self.options.horizon * model.classes))
-            self.counts = kept * self.counts + assignments.sum(0)
-            self.sums = kept * self.sums + assignments.T @ (points - self.shift.value)
+            count, horizon = len(target), self.options.horizon * model.classes
+            self.counts = decayed(self.counts, count, horizon) + assignments.sum(0)
+            self.sums = decayed(self.sums, count, horizon) + assignments.T @ (points - self.shift.value)
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
             return self._act_on(1.0)
@@ -148,11 +138,11 @@ class Prototypes(Memory):
     def _fitted_logits(self, target: Embedded, head: Tensor) -> Tensor:
         if self.options.head == "correct":
             return head
-        scores = self._place(target).fitted_scores.clone()
+        scores = target.once(self._place).fitted_scores.clone()
         return scores if self.options.head == "replace" else scores.lerp(head, _HEAD_SHARE)
 
     def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
-        worth, placed = self.options.source_worth, self._place(target)
+        worth, placed = self.options.source_worth, target.once(self._place)
         prototypes = (worth * self.space.means + self.sums) / (worth + self.counts[:, None])
         scores = self.space.scores(placed.points - self.shift.value, prototypes)
         if self.options.head == "replace":
@@ -171,9 +161,6 @@ class Prototypes(Memory):
         return batch.trunk if self.on_trunk and batch.trunk is not None else batch.features
 
     def _place(self, target: Embedded) -> _Placed:
-        # A step asks for the same batch several times, and whitening is most of its cost.
-        vectors = self._vectors(target)
-        if self._placed is None or not torch.equal(self._placed.vectors, vectors):
-            points = self.space.place(vectors)
-            self._placed = _Placed(vectors.clone(), points, self.space.scores(points, self.space.means))
-        return self._placed
+        # Whitening is most of a step's cost, and the stream changes nothing that it reads.
+        points = self.space.place(self._vectors(target))
+        return _Placed(points, self.space.scores(points, self.space.means))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ouda_core import Stateful
-from ouda_plugins.memories.parts.class_lookup import class_scores
+from ouda_plugins.memories.parts.class_scores import class_scores
 
 Batches = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 """Starts a pass over the source's vectors and labels."""

@@ -1,11 +1,10 @@
 """The shift that all classes share, estimated from what their prototypes leave unexplained."""
 
-import math
 
 import torch
 from torch import Tensor
 
-from ouda_core import Stateful
+from ouda_core import Stateful, decayed
 
 # A sudden change shows as a mean of the latest residuals with this many times the energy of chance.
 _JUMP = 4.0
@@ -27,8 +26,8 @@ class Shift(Stateful):
     def follow(self, residuals: Tensor) -> None:
         """Take in residuals from which the current `value` has been subtracted."""
         count, mean = len(residuals), residuals.mean(0)
-        self.samples = self.samples * math.exp(-count / self._horizon) + count
-        self.latest_samples = self.latest_samples * math.exp(-count / _LATEST) + count
+        self.samples = decayed(self.samples, count, self._horizon) + count
+        self.latest_samples = decayed(self.latest_samples, count, _LATEST) + count
         share = count / self.latest_samples
         between = (1 - share) * (mean - self.latest_mean).square().sum()
         within = (residuals - mean).square().sum() / count
