@@ -10,7 +10,9 @@ from ouda_core.support.errors import UserError
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    if name.startswith("cpu"):
+        return torch.device(name)
+    if name == "auto" and not torch.cuda.is_available():
         return torch.device("cpu")
     index = torch.device("cuda" if name == "auto" else name).index
     if (index or 0) >= torch.cuda.device_count():

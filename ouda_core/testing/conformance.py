@@ -58,30 +58,36 @@ class Check:
 
 
 def parametrize_with_checks(
-    components: Iterable[Component | type[Component]], *, inputs: InputSpec | None = None
+    components: Iterable[Component | type[Component]],
+    *,
+    inputs: InputSpec | None = None,
+    any_device: bool = False,
 ) -> Any:
     """A pytest mark that gives a test each `component` with each `check` that applies to it.
 
     The test's body is `check(component)`. Components are classes or configured instances. `inputs` says
-    what backbones are built for; by default vectors, and small colour images.
+    what backbones are built for; by default vectors, and small colour images. `any_device` also runs
+    memories and aligners on a stand-in for a GPU.
     """
     import pytest
 
     cases = [
         pytest.param(component, check, id=f"{type(component).__name__}-{check.name}")
         for component in map(_instance, components)
-        for check in checks_for(component, inputs)
+        for check in checks_for(component, inputs, any_device)
     ]
     if not cases:
         raise UserError("there is no component to check: give a list of classes or instances")
     return pytest.mark.parametrize(("component", "check"), cases)
 
 
-def check_component(component: Component | type[Component], *, inputs: InputSpec | None = None) -> list[str]:
+def check_component(
+    component: Component | type[Component], *, inputs: InputSpec | None = None, any_device: bool = False
+) -> list[str]:
     """Run the same checks without pytest. Return their names, or raise one AssertionError for all faults."""
     __tracebackhide__ = True
     component = _instance(component)
-    checks, failures = checks_for(component, inputs), []
+    checks, failures = checks_for(component, inputs, any_device), []
     for check in checks:
         try:
             check(component)
@@ -92,9 +98,14 @@ def check_component(component: Component | type[Component], *, inputs: InputSpec
     return [check.name for check in checks]
 
 
-def checks_for(component: Component, inputs: InputSpec | None = None) -> list[Check]:
+def checks_for(
+    component: Component, inputs: InputSpec | None = None, any_device: bool = False
+) -> list[Check]:
     """Only those that can fail for this component."""
-    checks = [Check(each.__name__, each) for each in (options_survive_a_config, *_of_its_kind(component))]
+    plain = [options_survive_a_config, *_of_its_kind(component)]
+    if any_device and isinstance(component, Memory | Aligner):
+        plain.append(state_checks.stays_on_the_models_device)
+    checks = [Check(each.__name__, each) for each in plain]
     if isinstance(component, Backbone):
         checks += [Check(each.__name__, partial(_on_its_task, each, inputs)) for each in _OF_A_BACKBONE]
     if isinstance(component, Discrepancy):

@@ -124,7 +124,13 @@ class Rig:
     """Set up, but not yet fitted. `spies` are named after the hooks that they stand in for."""
 
     def __init__(
-        self, subject: Subject, *, source_free: bool = False, beside: Memory | None = None, **spies: Spy
+        self,
+        subject: Subject,
+        *,
+        source_free: bool = False,
+        beside: Memory | None = None,
+        device: torch.device = CPU,
+        **spies: Spy,
     ) -> None:
         self._subject = subject
         chosen: Chosen[Any] = Chosen("subject", _spied_on(subject, spies))
@@ -140,7 +146,9 @@ class Rig:
         method = Method((), settings, aligners, memories)
         blueprint = Blueprint(_INPUTS, tuple(map(str, ALL_CLASSES)), Chosen("tiny", backbone), method, 0)
         self.engine = Engine(
-            blueprint, backbone.build(_INPUTS, CLASSES, load_weights=True), Runtime(device="cpu")
+            blueprint,
+            backbone.build(_INPUTS, CLASSES, load_weights=True),
+            Runtime.model_construct(device=str(device)),
         )
 
     @property
@@ -151,7 +159,9 @@ class Rig:
 
     def source(self, classes: Sequence[int] = ALL_CLASSES) -> Source:
         inputs, labels = images(90, 100, classes, shift=0)
-        return Source(_InPieces(len(labels), held(self.engine.trunk(inputs)).take), labels, "")
+        return Source(
+            _InPieces(len(labels), held(self.engine.trunk(inputs)).take), labels.to(self.engine.device), ""
+        )
 
     def fit(self, classes: Sequence[int] = ALL_CLASSES) -> "Rig":
         self.engine.consolidate(self.source(classes))

@@ -4,7 +4,6 @@ A method that learns from its own predictions is safe only while it sees many cl
 few that it sees grow at the others' cost.
 """
 
-
 import torch
 from torch import Tensor
 

@@ -79,4 +79,4 @@ def test_it_conforms(kind, name, files, monkeypatch):
     checksum = hashlib.md5((files / "test_32x32.mat").read_bytes()).hexdigest()
     monkeypatch.setitem(SVHN.split_list, "test", ["", "test_32x32.mat", checksum])
     target = REGISTRY.load(kind, name)
-    assert len(check_component(target(**OPTIONS.get((kind, name), {})))) >= 3
+    assert len(check_component(target(**OPTIONS.get((kind, name), {})), any_device=True)) >= 3

@@ -311,6 +311,15 @@ FAULTS = {
     "reset_returns_to_the_fitted_behaviour": [
         (keeping("_steps", int, lambda steps, _: steps + 1, float), "cause is `self._steps`,"),
     ],
+    "stays_on_the_models_device": [
+        (
+            keeping("counts", lambda: torch.zeros(3), lambda counts, _: counts + 1, len),
+            "`self.counts` is on the CPU",
+        ),
+        (refine(lambda logits: logits + torch.ones(logits.shape)), "`add` gets tensors"),
+        (refine(lambda logits: torch.from_numpy(logits.numpy())), r"without `.cpu\(\)`"),
+        (refine(lambda logits: logits * torch.from_numpy(logits.cpu().numpy())), "`mul` gets tensors"),
+    ],
     "state_is_bounded": [
         (growing(lambda bank, new: torch.cat([bank, new]), None), "`self.bank` still grows.*`capacity`"),
         (growing(lambda bank, new: torch.cat([bank, new]), 40_000), "`capacity` says 40000"),
@@ -330,7 +339,7 @@ FAULTS = {
     [pytest.param(name, *case, id=name) for name, cases in FAULTS.items() for case in cases],
 )
 def test_the_fault_is_caught(name, component, advice):
-    (check,) = [each for each in checks_for(component) if each.name == name]
+    (check,) = [each for each in checks_for(component, any_device=True) if each.name == name]
     with pytest.raises(AssertionError, match=f"(?s)fails `{name}`.*{advice}"):
         check(component)
 
@@ -338,7 +347,7 @@ def test_the_fault_is_caught(name, component, advice):
 def test_every_check_has_a_fault():
     hooks = dict.fromkeys(("consolidate", "recall", "penalty", "observe", "refine"))
     everything = [memory(needs_consolidation=False, **hooks), Views()]
-    assert {check.name for each in everything for check in checks_for(each)} == set(FAULTS)
+    assert {check.name for each in everything for check in checks_for(each, any_device=True)} == set(FAULTS)
 
 
 def test_all_faults_are_reported_together():

@@ -12,6 +12,7 @@ from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import Stateful
 from ouda_core.testing.faults import Fault, explaining, first_difference, numbers_in, require
 from ouda_core.testing.rig import Rig, Subject, Trace, images, stream
+from ouda_core.testing.second_device import DEVICE, SecondDevice, is_on_device
 
 _SAVED_AFTER = 4
 _MODULES_OWN = set(vars(nn.Module()))
@@ -109,6 +110,18 @@ def state_is_bounded(subject: Subject) -> None:
     else:
         advice = "Give it a fixed size."
     raise Fault(f"`self.{grown}` still grows in step {grown_at}, with batches of {size}. {advice}")
+
+
+def stays_on_the_models_device(subject: Subject) -> None:
+    advice = "Create tensors with `device=model.device`, and move there what comes from NumPy."
+    with explaining("On a stand-in for a GPU", advice), SecondDevice():
+        rig = Rig(subject, device=DEVICE).fit()
+        for batches in ([], stream()):
+            rig.play(batches)
+            for key, tensor in rig.live.state().items():
+                require(
+                    key.endswith(":number") or is_on_device(tensor), f"`self.{key}` is on the CPU. {advice}"
+                )
 
 
 def other_generators() -> dict[str, object]:

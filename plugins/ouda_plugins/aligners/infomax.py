@@ -1,6 +1,5 @@
 """Information maximisation."""
 
-
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor

@@ -1,6 +1,5 @@
 """The shift that all classes share, estimated from what their prototypes leave unexplained."""
 
-
 import torch
 from torch import Tensor
 
