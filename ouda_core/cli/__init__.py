@@ -1,11 +1,13 @@
 """The `ouda` command. Commands import what they need when they run, so that help and lists are quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+import ouda_core
 from ouda_core.cli import authoring, deploying, discover, reporting, running, sweeping
-from ouda_core.cli.output import complain
+from ouda_core.cli.output import complain, say
 from ouda_core.support.errors import UserError
 
 app = typer.Typer(
@@ -17,6 +19,22 @@ app = typer.Typer(
 )
 for commands in (running, deploying, sweeping, reporting, discover, authoring):
     app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"ouda {ouda_core.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

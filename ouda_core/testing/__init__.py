@@ -4,7 +4,7 @@ try:
     import hypothesis  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'ouda_core.testing needs hypothesis: install it with `pip install "ouda[testing]"`', name=error.name
+        "ouda_core.testing needs hypothesis: install it with `pip install hypothesis`", name=error.name
     ) from error
 
 from ouda_core.testing.conformance import check_component, parametrize_with_checks

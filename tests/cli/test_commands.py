@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
+import ouda_core
 from ouda_core.config.json_schema import config_schema
 from ouda_core.config.plan import plan_run
 from ouda_core.config.reading import open_config, to_yaml
@@ -151,3 +153,9 @@ def test_the_schema_accepts_every_resolved_method(validator, images, each_method
 def test_the_schema_refuses_a_misspelling(validator, vectors, right, wrong):
     validator.validate(open_config(vectors, [right]).data)
     assert not validator.is_valid(open_config(vectors, [wrong]).data)
+
+
+def test_the_version_is_the_projects(ouda):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert ouda_core.__version__ == project["version"]
+    assert ouda("--version") == (0, f"ouda {project['version']}\n", "")

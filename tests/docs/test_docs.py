@@ -105,3 +105,9 @@ def test_the_defaults_are_the_codes(page, heading, model):
             ), name
         else:
             assert default in (None, [], OptimizerSettings()), name
+
+
+def test_nothing_advises_installing_the_name_that_is_someone_elses():
+    code = [*ROOT.glob("ouda_core/**/*.py"), *ROOT.glob("ouda_core/**/*.in"), *ROOT.glob("plugins/**/*.py")]
+    texts = PAGES | {str(file): file.read_text(encoding="utf-8") for file in code}
+    assert [name for name, text in texts.items() if re.search(r"""install ['"]?ouda\b(?!-)""", text)] == []

@@ -185,7 +185,7 @@ def test_a_script_gets_the_same_report_and_is_left_no_files(tmp_path):
 def test_without_hypothesis_the_import_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "hypothesis", None)
     monkeypatch.delitem(sys.modules, "ouda_core.testing")
-    with pytest.raises(ModuleNotFoundError, match=r'pip install "ouda\[testing\]"'):
+    with pytest.raises(ModuleNotFoundError, match="pip install hypothesis"):
         importlib.import_module("ouda_core.testing")
 
 

@@ -73,7 +73,7 @@ class Queue:
 class Cluster:
     def __init__(self, resources: Resources, queue: Queue) -> None:
         if not find_spec("submitit"):
-            raise UserError("resources.launcher: `slurm` needs submitit: pip install 'ouda[slurm]'")
+            raise UserError("resources.launcher: `slurm` needs submitit: pip install submitit")
         if not shutil.which("sbatch"):
             raise UserError("resources.launcher: there is no `sbatch` here: add resources.launcher=local")
         if "%" in str(queue.folder):
