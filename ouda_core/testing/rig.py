@@ -126,10 +126,11 @@ class Rig:
     def __init__(
         self,
         subject: Subject,
+        device: torch.device = CPU,
+        /,
         *,
         source_free: bool = False,
         beside: Memory | None = None,
-        device: torch.device = CPU,
         **spies: Spy,
     ) -> None:
         self._subject = subject

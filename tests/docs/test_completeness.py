@@ -24,7 +24,7 @@ def anchors(page):
 
 def test_relative_links_resolve():
     dead = []
-    for page in [ROOT / "README.md", *DOCS]:
+    for page in [*ROOT.glob("*.md"), *DOCS]:
         for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
             path, _, anchor = link.partition("#")
             file = page.parent / path if path else page

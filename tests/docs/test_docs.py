@@ -57,7 +57,9 @@ def test_the_other_examples_run_on_small_images(page, images, run):
     for config in configs(page):
         targets = [images["target"]] * (len(config["target"]) if isinstance(config["target"], list) else 1)
         small = {"source": images["source"], "target": targets, "backbone": images["backbone"]}
-        assert run(config | small, "method.iterations=1").result["accuracy"]["online"] > 0
+        accuracy = run(config | small, "method.iterations=1", "backbone.iterations=60").result["accuracy"]
+        # Chance is 33, and the source model gets 22 of the 24 images or more.
+        assert min(accuracy["online"], accuracy["last"]) > 85
 
 
 def test_the_overrides_of_the_config_page_work(vectors):

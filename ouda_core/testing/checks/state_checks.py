@@ -115,7 +115,7 @@ def state_is_bounded(subject: Subject) -> None:
 def stays_on_the_models_device(subject: Subject) -> None:
     advice = "Create tensors with `device=model.device`, and move there what comes from NumPy."
     with explaining("On a stand-in for a GPU", advice), SecondDevice():
-        rig = Rig(subject, device=DEVICE).fit()
+        rig = Rig(subject, DEVICE).fit()
         for batches in ([], stream()):
             rig.play(batches)
             for key, tensor in rig.live.state().items():
