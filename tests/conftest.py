@@ -293,3 +293,28 @@ def own_code(tmp_path, monkeypatch):
     (tmp_path / "imported").unlink()
     yield classes
     sys.modules.pop("mine", None)
+
+
+RECORDER = """
+import json
+
+from ouda_core import hookimpl
+
+
+@hookimpl
+def ouda_step_finished(folder, record):
+    with open(folder / "seen.jsonl", "a") as file:
+        print(json.dumps(record), file=file)
+
+
+@hookimpl
+def ouda_run_finished(folder, result):
+    (folder / "seen.json").write_text(json.dumps(result))
+"""
+
+
+@pytest.fixture
+def recorder(tmp_path):
+    """A plugin file whose observers write all that they are told into their folder."""
+    (tmp_path / "recorder.py").write_text(RECORDER)
+    return tmp_path / "recorder.py"

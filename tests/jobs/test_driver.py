@@ -13,29 +13,6 @@ import torch
 from ouda_core import Adapter
 from ouda_core.engine.engine import Engine
 
-RECORDER = """
-import json
-
-from ouda_core import hookimpl
-
-
-@hookimpl
-def ouda_step_finished(folder, record):
-    with open(folder / "seen.jsonl", "a") as file:
-        print(json.dumps(record), file=file)
-
-
-@hookimpl
-def ouda_run_finished(folder, result):
-    (folder / "seen.json").write_text(json.dumps(result))
-"""
-
-
-@pytest.fixture
-def recorder(tmp_path):
-    (tmp_path / "recorder.py").write_text(RECORDER)
-    return tmp_path / "recorder.py"
-
 
 def seen(folder):
     steps = [json.loads(line) for line in Path(folder, "seen.jsonl").read_text().splitlines()]

@@ -136,18 +136,6 @@ def test_a_saved_model_names_the_plugin_that_it_lacks(vectors):
     assert torch.equal(Adapter.load("model.ouda", plugins=["mine.py"]).predict(batch), adapter.predict(batch))
 
 
-RECORDER = (
-    HEADER
-    + """import json
-@hookimpl
-def ouda_step_finished(folder, record):
-    with open(folder / "seen.jsonl", "a") as file:
-        print(json.dumps(record), file=file)
-@hookimpl
-def ouda_run_finished(folder, result):
-    (folder / "seen.json").write_text(json.dumps(result))
-"""
-)
 VANDAL = (
     HEADER
     + """@hookimpl
@@ -162,10 +150,10 @@ def ouda_run_finished(result):
 )
 
 
-def test_observers_see_everything_and_a_failing_one_costs_nothing(ouda, package, vectors, caplog):
+def test_observers_see_everything_and_a_failing_one_costs_nothing(ouda, package, vectors, recorder, caplog):
     Path("vandal.py").write_text(VANDAL)
-    package("recorder", RECORDER)
-    Path("late.py").write_text(RECORDER.replace("seen", "late"))
+    package("recorder", recorder.read_text())
+    Path("late.py").write_text(recorder.read_text().replace("seen", "late"))
     status, output = ouda("run", *vectors, "method=mcc-sfd", "plugins=[vandal.py, late.py]", "--out", "run")
     assert (status, "source_only" in output) == (0, True)
     steps, result = Path("run/steps.jsonl").read_text(), json.loads(Path("run/result.json").read_text())

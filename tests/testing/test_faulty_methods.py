@@ -313,7 +313,7 @@ FAULTS = {
     ],
     "stays_on_the_models_device": [
         (
-            keeping("counts", lambda: torch.zeros(3), lambda counts, _: counts + 1, len),
+            memory(observe=lambda self, *_: setattr(self, "counts", torch.zeros(3))),
             "`self.counts` is on the CPU",
         ),
         (refine(lambda logits: logits + torch.ones(logits.shape)), "`add` gets tensors"),
