@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from ouda_core.support.errors import UserError
 
+_PART = re.compile(r"(part|trunk|chunk|shard|batch|split|day|cam|camera|run|seq|video)\d+|\d{4}_\d\d_\d\d")
+
 
 def listing(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(f"`{name}`" for name in names[:most])
@@ -37,7 +39,8 @@ def match_classes(
         raise UserError(
             f"{what} shares no class with the source. It has {listing(names)}; the source has "
             f"{listing(classes)}. Classes are matched by name, never by position: name them alike on both "
-            "sides (folder names, a label column, or `classes` in an .npz)."
+            "sides (folder names, a label column, or `classes` in an .npz). If its folders are not classes, "
+            "give the dataset `labelled: false`."
         )
     if unknown and _shifted(names, classes):
         # Skipping the odd class out would score every other class against its neighbour.
@@ -53,6 +56,13 @@ def match_classes(
             + "Rename them, or leave their samples out with `unknown_classes: skip`."
         )
     return matches
+
+
+def are_parts(folders: Sequence[str], classes: Sequence[str], *, skip_unknown: bool) -> bool:
+    """Whether a target's folders only split it up: none is a class, and the names or the user say so."""
+    if not set(map(_loosely, folders)).isdisjoint(map(_loosely, classes)):
+        return False
+    return skip_unknown or all(_PART.fullmatch(_loosely(name)) for name in folders)
 
 
 def lookalikes(classes: Sequence[str]) -> list[str]:

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from statistics import median_low
 from typing import Literal
 
 import numpy as np
 
-from ouda_core.inputs.arrays import settle
-from ouda_core.inputs.classes import listing, lookalikes, match_classes
+from ouda_core.inputs.arrays import picture_notes, settle
+from ouda_core.inputs.classes import are_parts, listing, lookalikes, match_classes
 from ouda_core.inputs.images import read_image
+from ouda_core.inputs.wild import wild_notes
 from ouda_core.interfaces.dataset import InputSpec, Samples
 from ouda_core.support.errors import UserError
 
@@ -32,7 +34,22 @@ def checked(samples: Samples, what: str) -> Samples:
     notes = tuple(samples.notes)
     if alike := lookalikes(samples.classes):
         notes += (f"These are separate classes, although their names are nearly alike: {listing(alike)}.",)
+    if isinstance(inputs, np.ndarray) and inputs.ndim == 2:
+        notes += tuple(wild_notes(inputs, samples.names, samples.columns))
+    elif isinstance(inputs, np.ndarray):
+        notes += tuple(picture_notes(inputs))
+    if samples.labels is not None and np.any(np.asarray(samples.labels) == -1):
+        require_labels(samples, what)
     return replace(samples, inputs=inputs, labels=_checked_labels(samples, what), notes=notes)
+
+
+def require_labels(samples: Samples, what: str) -> None:
+    """The reader's notes say where the first label is missing, or why there are none."""
+    if samples.labels is None or np.min(samples.labels) < 0:
+        lack = "has no labels" if samples.labels is None else "has samples without a label"
+        raise UserError(
+            " ".join([f"{what}: {lack}, and the source model is trained on them.", *samples.notes])
+        )
 
 
 def describe(samples: Samples) -> InputSpec:
@@ -72,9 +89,9 @@ def _checked_labels(samples: Samples, what: str) -> np.ndarray | None:
     labels = np.asarray(samples.labels)
     if labels.shape != (len(samples),):
         raise UserError(f"{what} has {len(samples)} samples but labels of shape {labels.shape}.")
-    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= len(samples.classes):
+    if labels.dtype.kind not in "iu" or labels.min() < -1 or labels.max() >= len(samples.classes):
         raise UserError(f"{what}: each label must be a position among its {len(samples.classes)} classes.")
-    return labels.astype(np.int64)
+    return labels.astype(np.int64) if labels.max() >= 0 else None
 
 
 def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
@@ -87,6 +104,8 @@ def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
             )
         if spec.columns is None and samples.columns is None:
             return samples
+        if samples.columns is None and [f"{value:g}" for value in vectors[0]] == list(spec.columns or ()):
+            raise UserError(f"{what} starts with the source's column names: give the table `header: true`.")
         note = "Only one of source and target names its columns, so they are matched by position."
         return replace(samples, notes=(*samples.notes, note))
     if tuple(samples.columns) == spec.columns:
@@ -114,21 +133,34 @@ def _respelt(columns: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return [spelling.get(name.casefold(), name) for name in columns]
 
 
+def _labelled_by_folder(samples: Samples) -> bool:
+    if isinstance(samples.inputs, np.ndarray) or samples.labels is None:
+        return False
+    pairs = zip(samples.inputs, samples.labels, strict=True)
+    return all(samples.classes[label] in Path(file).parent.parts for file, label in pairs)
+
+
 def _with_labels(samples: Samples, classes: Sequence[str], what: str, skip_unknown: bool) -> Samples:
     if samples.labels is None:
         return samples
-    present = [samples.classes[label] for label in np.unique(samples.labels)]
+    present = [samples.classes[label] for label in np.unique(samples.labels) if label >= 0]
+    if are_parts(present, classes, skip_unknown=skip_unknown) and _labelled_by_folder(samples):
+        note = (
+            f"None of the folders {listing(present)} is among the source's classes, {listing(classes)}, "
+            "so the images are read without labels."
+        )
+        return replace(samples, labels=None, notes=(*samples.notes, note))
     matches = match_classes(present, classes, what, skip_unknown=skip_unknown)
     position = {name: number for number, name in enumerate(classes)}
     renumbered = [position[matches[name]] if name in matches else -1 for name in samples.classes]
-    labels = np.array(renumbered, dtype=np.int64)[samples.labels]
+    labels = np.array([*renumbered, -1], dtype=np.int64)[samples.labels]
     notes = list(samples.notes)
     if loose := [f"{name} → {match}" for name, match in matches.items() if name != match]:
         notes.append(f"Matched classes that the source spells differently: {listing(loose)}.")
     if len(matches) == len(present):
         return replace(samples, labels=labels, notes=tuple(notes))
 
-    kept = np.flatnonzero(labels >= 0).tolist()
+    kept = np.flatnonzero((labels >= 0) | (samples.labels < 0)).tolist()
     unknown = listing([name for name in present if name not in matches])
     notes.append(f"Skipped {len(labels) - len(kept)} of {len(labels)} samples: the source lacks {unknown}.")
     inputs = samples.inputs

@@ -19,7 +19,7 @@ def tree(tmp_path):
 
 @pytest.fixture
 def class_names():
-    return lambda samples: [samples.classes[label] for label in samples.labels]
+    return lambda samples: [samples.classes[label] if label >= 0 else None for label in samples.labels]
 
 
 @pytest.fixture

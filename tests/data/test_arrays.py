@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.io import savemat
 
 from ouda_core import UserError
 from ouda_core.inputs.matching import checked
@@ -75,7 +77,7 @@ def test_pixels_come_to_one_scale(read, values, dtype, pixel_range, said):
     samples = read({"pixel_range": pixel_range}, x=np.array([[values]], dtype))
     white = 255 if samples.inputs.dtype == np.uint8 else 1
     assert samples.inputs.ravel() / white == pytest.approx([0, 0.2, 1], abs=1e-6)
-    assert bool(samples.notes) == said
+    assert any("as black" in note for note in samples.notes) == said
 
 
 @pytest.mark.parametrize(
@@ -85,8 +87,8 @@ def test_pixels_come_to_one_scale(read, values, dtype, pixel_range, said):
         ({"x": np.full((2, 5, 5), np.nan)}, "row 0 .* NaN"),
         ({"x": np.array([[[-0.42, 2.82]]])}, r"-0\.42 to 2\.82.*pixel_range"),
         ({"x": np.array([[[0.0, 16.0]]])}, "pixel_range"),
-        ({"x": X, "y": [0, 1]}, r"3 samples, but `y` has the shape \(2,\)"),
-        ({"x": X, "y": [0, 1, np.nan]}, "nan in row 2"),
+        ({"x": X, "y": [0, 1]}, r"`y` has the shape \(2,\), but there are 3 samples"),
+        ({"x": X, "y": [0, 1, np.inf]}, "inf in row 2"),
         ({"x": X, "y": [0, 1, 0.5]}, "whole numbers"),
         ({"x": X, "y": [0, 1, 9], "classes": ["a", "b"]}, "`classes` has 2 names"),
         ({"x": X, "y": [0, 1, 1], "classes": ["a", "a"]}, "more than once"),
@@ -118,7 +120,73 @@ def test_a_pickled_npy_is_refused(tmp_path):
 
 
 def test_the_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr("ouda_plugins.datasets.arrays.MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr("ouda_plugins.datasets.reading.array_files.MAX_UNPACKED_BYTES", 10_000)
     np.savez_compressed(tmp_path / "a.npz", x=np.zeros((100, 100)))
     with pytest.raises(UserError, match="over the limit of 10,000"):
         Arrays(path=tmp_path / "a.npz").read()
+
+
+def test_arrays_of_other_names(read, class_names):
+    samples = read({"x": "features", "y": "digit"}, features=X, digit=[4, 5, 4])
+    assert (samples.inputs.tolist(), class_names(samples)) == (X.tolist(), ["4", "5", "4"])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "expected"),
+    [
+        ({"fts": X, "labels": [[2], [1], [2]]}, "2 1 2"),
+        ({"fea": X.T, "gnd": [[2.0, 1.0, 2.0]]}, "2 1 2"),
+        ({"X": sparse.csc_array(X), "Y": [2, 1, 2]}, "2 1 2"),
+        ({"resnet50_features": X[:, None, None], "labels": [2, 1, 2]}, "2 1 2"),
+        ({"data": X, "label": np.array(["pen", "bike", "pen"], object)}, "pen bike pen"),
+        ({"data": X, "label": ["pen", "bike", "pen"]}, "pen bike pen"),
+        ({"x": X, "y": [2, 1, 2], "classes": np.array(["bike", "pen"], object)}, "pen bike pen"),
+    ],
+)
+def test_matlab_features(tmp_path, class_names, arrays, expected):
+    savemat(tmp_path / "a.mat", arrays, do_compression=True)
+    samples = Arrays(path=tmp_path / "a.mat").read()
+    assert (samples.inputs.tolist(), class_names(samples)) == (X.tolist(), expected.split())
+
+
+def test_matlab_pictures_are_counted_by_the_last_axis(tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (8, 8, 3, 2), np.uint8)
+    savemat(tmp_path / "a.mat", {"X": pictures, "y": [[1], [2]]})
+    assert np.array_equal(Arrays(path=tmp_path / "a.mat").read().inputs[1], pictures[..., 1])
+
+
+def test_matlab_messages(tmp_path):
+    path = tmp_path / "a.mat"
+    savemat(path, {"train": X, "test": X})
+    whole = path.read_bytes()
+    for content, message in (
+        (whole, "it has `test`, `train`.*x: SAMPLES"),
+        (whole[:150], "as a MATLAB file"),
+        (b"", "as a MATLAB file"),
+        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", r"format 7\.3.*-v7"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(UserError, match=message):
+            Arrays(path=path).read()
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "said"),
+    [
+        ((2, 6, 26), float, True),
+        ((2, 128, 3), np.uint8, True),
+        ((2, 16, 16), float, True),
+        ((2, 1, 22, 500), float, True),
+        ((2, 3, 1, 128), float, True),
+        ((2, 16, 16), np.uint8, False),
+        ((2, 24, 32, 3), float, False),
+    ],
+)
+def test_what_may_be_signals_is_not_taken_for_pictures_without_a_word(read, shape, dtype, said):
+    notes = read(x=np.zeros(shape, dtype)).notes
+    assert any("for pictures" in note and "`flatten: true`" in note for note in notes) == said
+
+
+def test_flattened_signals_keep_their_values(read):
+    signals = np.arange(-12.0, 12).reshape(2, 3, 4)
+    assert read({"flatten": True}, x=signals).inputs.tolist() == [list(range(-12, 0)), list(range(12))]

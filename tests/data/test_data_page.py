@@ -26,6 +26,13 @@ DATASETS = {name: resolve_name(entry["target"]) for name, entry in REGISTRY.item
         ("a.tsv", "file\tf1\tf2\tlabel\na.jpg\t0.5\t0.25\t3", ["table"]),
         ("a.csv", "\0", ["table"]),
         ("a.parquet", "", ["table"]),
+        ("a.txt", "1 2.jpg 3", ["list"]),
+        ("a.txt", "1 2 3", ["table"]),
+        ("a.dat", "1 1:2 2:3", ["libsvm"]),
+        ("a.dat", "some words", []),
+        ("a.mat", "", ["arrays"]),
+        ("a.xlsx", "", ["table"]),
+        ("a.arff", "", ["table"]),
         ("a.pdf", "", []),
     ],
 )
@@ -52,8 +59,11 @@ def test_the_examples_read(tree, monkeypatch, fitted, class_names):
     (root / "webcam_list.txt").write_text("/data/webcam/images/mug/1.jpg 1\n/data/webcam/images/pen/1.jpg 0")
     (root / "january.csv").write_text("day,width,kind\nMon,1.5,pen\nTue,2.5,mug")
     (root / "june.csv").write_text("day;width;kind\nMon;1,5;mug\nTue;2,5;pen")
+    (root / "january.dat").write_text("1.5 7 pen\n2.5 8 mug")
+    (root / "june.dat").write_text("1.5 7\n2.5 8")
+    (root / "june_labels.txt").write_text("mug\npen")
     examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
-    assert len(examples) == 2
+    assert len(examples) == 3
     for example in examples:
         config = YAML(typ="safe").load(example)
         source, target = (

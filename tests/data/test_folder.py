@@ -83,3 +83,26 @@ def test_images_that_are_left_out_are_counted(tree):
 def test_messages(tree, files, folder, message):
     with pytest.raises(UserError, match=message):
         Folder(path=tree(*files) / folder).read()
+
+
+def test_folders_that_are_no_classes(tree):
+    names = ["0.jpg", "door/day2/1.jpg", "door/day10/1.jpg", "yard/1.jpg"]
+    samples = Folder(path=tree(*names), labelled=False).read()
+    assert (samples.names, samples.labels) == (names, None)
+
+
+@pytest.mark.parametrize(
+    ("folders", "skip"),
+    [("trunk01 trunk02", False), ("2024-06-01 2024-06-02", False), ("door yard", True)],
+)
+def test_a_target_in_parts_is_unlabelled(tree, fitted, folders, skip):
+    root = tree("s/mug/1.jpg", "s/pen/1.jpg", *(f"t/{name}/1.jpg" for name in folders.split()))
+    target = fitted(Folder(path=root / "s").read(), Folder(path=root / "t").read(), skip)
+    assert (len(target), target.labels) == (2, None)
+    assert "without labels" in target.notes[0]
+
+
+def test_folders_that_may_be_classes_of_other_names_are_refused(tree, fitted):
+    root = tree("s/mug/1.jpg", "s/pen/1.jpg", "t/n01/1.jpg", "t/n02/1.jpg")
+    with pytest.raises(UserError, match=r"shares no class.*`labelled: false`"):
+        fitted(Folder(path=root / "s").read(), Folder(path=root / "t").read())

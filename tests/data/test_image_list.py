@@ -1,10 +1,11 @@
 import unicodedata
+from pathlib import PureWindowsPath
 
 import pytest
 
 from ouda_core import UserError
 from ouda_plugins.datasets.folder import Folder
-from ouda_plugins.datasets.image_list import ImageList
+from ouda_plugins.datasets.image_list import ImageList, _file
 
 NAMES = ["web/mug/a 1.jpg", "web/größe x/b.JPG"]
 CLEAN = "web/mug/a 1.jpg 0\nweb/größe x/b.JPG 1\n"
@@ -64,7 +65,9 @@ def test_absolute_paths(read, tmp_path):
     assert read(CLEAN.replace("web/", f"{tmp_path}/web/")).names == ["mug/a 1.jpg", "größe x/b.JPG"]
 
 
-@pytest.mark.parametrize("prefix", ["/data/office/", "D:\\data\\", "../../data/"])
+@pytest.mark.parametrize(
+    "prefix", ["/data/office/", "D:\\data\\", "\\\\nas\\data\\", "\\\\?\\D:\\data\\", "../../data/"]
+)
 @pytest.mark.parametrize("root", [".", "web"])
 def test_paths_of_another_machine(read, tmp_path, prefix, root):
     text = CLEAN.replace("web/", prefix + "web/")
@@ -109,7 +112,6 @@ def test_the_label_column_can_be_named(read, class_names):
     ("text", "message"),
     [
         ("", "lists no images"),
-        (CLEAN + "web/mug/a 1.jpg", "line 3: the image has no label"),
         (CLEAN + "web/mug/a 0", "line 3: `web/mug/a 0` holds no path"),
         ("web/mug/a.jgp 0\n" + CLEAN, "line 1: .* holds no path"),
         ("web/mug/a 1.jpg 3 4", "line 1: `3 4` is several numbers"),
@@ -131,3 +133,26 @@ def test_the_fields_lists_agree_with_the_folders(real_data, fitted, domain, coun
     assert dict(zip(listed.inputs, listed.labels, strict=True)) == dict(
         zip(folder.inputs, folder.labels, strict=True)
     )
+
+
+@pytest.mark.parametrize("start", ["D:\\data\\", "d:/data/", "\\\\nas\\share\\", "\\\\?\\D:\\"])
+def test_windows_gets_its_absolute_paths_whole(read, monkeypatch, start):
+    monkeypatch.setattr("os.path.isfile", lambda file: True)
+    monkeypatch.setattr(
+        "ouda_plugins.datasets.image_list._file", lambda *place: _file(PureWindowsPath("C:/"), *place[1:])
+    )
+    monkeypatch.setattr("ouda_plugins.datasets.image_list.image_samples", lambda *given, **_: given[:2])
+    files, names = read(f"{start}mug\\a.jpg 0\n{start}pen\\b.jpg 1")
+    assert (files, names) == ([PureWindowsPath(start, name) for name in names], ["mug/a.jpg", "pen/b.jpg"])
+
+
+@pytest.mark.parametrize("label", ["", " NA", " null"])
+def test_an_image_may_lack_its_label(read, class_names, label):
+    samples = read(CLEAN + "web/mug/a 1.jpg" + label)
+    assert class_names(samples) == ["mug", "größe x", None]
+    assert "line 3" in samples.notes[0]
+
+
+def test_an_open_quote_does_not_swallow_images(read):
+    with pytest.raises(UserError, match="line 2: a quote is left open"):
+        read(CSV.replace(",größe", ',"größe') + CSV, "a.csv")

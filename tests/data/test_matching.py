@@ -85,7 +85,7 @@ def test_files_are_described(tree):
         ({"inputs": []}, "no samples"),
         ({"labels": np.array([0]), "classes": ["a"]}, "2 samples but labels"),
         ({"labels": np.array([0, 1]), "classes": ["a"]}, "position among"),
-        ({"labels": np.array([0, -1]), "classes": ["a"]}, "position among"),
+        ({"labels": np.array([0, -2]), "classes": ["a"]}, "position among"),
         ({"names": ["a"]}, "1 names"),
         ({"columns": ["a"]}, "1 columns"),
         ({"classes": ["a", "a"]}, "more than one class named `a`"),

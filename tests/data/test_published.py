@@ -138,3 +138,12 @@ def test_office31_agrees_with_its_features(real_data, class_names):
     features = Arrays(path=real_data / "office31-resnet50/webcam.npz").read()
     assert (len(photos), len(photos.classes)) == (795, 31)
     assert (photos.names, class_names(photos)) == (features.names, class_names(features))
+
+
+@pytest.mark.parametrize("folder", ["c", "c/056.dog"])
+def test_imageclefs_caltech_list_names_folders_that_the_archive_lacks(tree, class_names, folder):
+    root = tree(f"{folder}/056_0001.jpg")
+    (root / "list").mkdir()
+    (root / "list/cList.txt").write_text("c/056.dog/056_0001.jpg 7\n")
+    samples = ImageClef(part="c", root=root).read()
+    assert (samples.inputs, class_names(samples)) == ([root / folder / "056_0001.jpg"], ["dog"])

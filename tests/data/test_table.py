@@ -31,6 +31,13 @@ def read(tmp_path):
         (CLEAN.replace(",", " , ").replace("-", "−"), {}),
         (CLEAN.replace("\n", ",,\n"), {}),
         ("Parts of May,,,\n\n" + CLEAN, {}),
+        ("Parts, May 2024\n" + CLEAN, {}),
+        ("Parts, hall 3, line 2, May 2024\nRate,100\n" + CLEAN, {}),
+        ("Parts; hall 3 | May, 2024, final, checked, signed\n" + CLEAN, {}),
+        ("Parts, May\n" + CLEAN.replace(",", ";").replace(".", ","), {"decimal_comma": True}),
+        (CLEAN + "Total,1.75,998,\n", {}),
+        (CLEAN.replace(",", "   ").replace("\n", " \n "), {"name": "a.dat"}),
+        (CLEAN.replace("mug", '"mug" ').replace("width", '"width"'), {}),
         (CLEAN.replace("label", "Class"), {}),
         (CLEAN.replace("label", "y"), {}),
         (CLEAN.replace("label", "kind").replace("id,", "serial,"), {"label": "kind", "id": "serial"}),
@@ -90,7 +97,14 @@ def test_columns_are_matched_by_name(read, fitted):
     [
         (CLEAN + "\n009,1,,mug", {}, "line 5, column `depth`: the cell is empty"),
         (CLEAN + "009,NaN,1,mug", {}, "line 4, column `width`: `NaN` is not finite"),
-        (CLEAN + "009,1,1,", {}, "line 4, column `label`: the label is missing"),
+        (CLEAN + '009,1,1,"mug\n010,1,1,mug\n', {}, "line 4: a quote is left open"),
+        (CLEAN + '009,1,1,"mug', {}, "line 4: a quote is left open"),
+        (CLEAN + '"009,1,1,mug\n"010",1,1,mug\n', {}, "line 4: a quote is left open"),
+        (CLEAN + '009,1,1,"mug\n010,1,1,5"\n011,1,1,mug', {}, "line 4: a quote is left open"),
+        (CLEAN + '"two\nlines",1,1,mug\n010,,1,mug', {}, "line 6, column `width`: the cell is empty"),
+        (CLEAN.replace("label\n", "label\n-,mm,mm,-\n"), {}, "line 2, column `width`: `mm` is not a number"),
+        (CLEAN.replace("id,", ""), {}, "line 2: the row has 4 cells, but line 1 has 3"),
+        (",0.5,1.5\n0.5,1.5,2.5", {}, "line 1, column `1`: the cell is empty"),
         (CLEAN + "009,1,5,1,mug", {}, "line 4: the row has 5 cells"),
         (CLEAN.replace("label", "kind"), {}, "line 2, column `kind`: `mug` is not a number.*`label`"),
         (CLEAN.replace(",", ";").replace(".", ","), {}, "line 2, column `width`.*decimal_comma: true"),
@@ -100,7 +114,6 @@ def test_columns_are_matched_by_name(read, fitted):
         (CLEAN, {"label": "Label"}, "did you mean `label`"),
         (CLEAN, {"id": "serial"}, "no column `serial`"),
         ("width,target\n1,0.37", {}, "looks like a measurement"),
-        ("5.1,3.5,0\n4.9,3.0,1", {}, "Add a header"),
         ("width,label\n", {}, "no rows"),
         ("", {}, "is empty"),
     ],
@@ -108,3 +121,60 @@ def test_columns_are_matched_by_name(read, fitted):
 def test_messages(read, text, options, message):
     with pytest.raises(UserError, match=message):
         read(text, **options)
+
+
+@pytest.mark.parametrize("name", ["a;b", "1|2|3", "a;b|c;", "a\tb", '5" pipe', "3 4"])
+@pytest.mark.parametrize("header", ["id,width,label\n", ""])
+def test_ids_may_hold_other_separators(read, name, header):
+    options = {} if header else {"id": 1, "label": 3}
+    rows = f"{name},1.5,mug\n" * 3 if header else f"{name},1.5,mug,2.5,3.5,4.5\n" * 3
+    samples = read(header + rows, **options)
+    assert (samples.names, samples.inputs[:, 0].tolist()) == ([name] * 3, [1.5] * 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "labels"),
+    [
+        ("1.5,-2\n0.25,1e3\n", {}, None),
+        (" 1.5  -2\n 0.25 1e3\n", {"name": "a.txt"}, None),
+        ("# width depth\n1.5\t-2\n0.25\t1e3\n", {"name": "a.dat"}, None),
+        ("1,5;-2\n0,25;1e3\n", {"decimal_comma": True}, None),
+        ("Parts\n1.5,-2\n0.25,1e3\n", {"header": False}, None),
+        ("1.5,-2,mug\n0.25,1e3,pen\n", {"label": 3, "name": "a.data"}, ["mug", "pen"]),
+        ("1.5,-2,y\n0.25,1e3,y\n", {"label": -1}, ["y", "y"]),
+        ("Parts, May\n7,1.5,-2,0\n8,0.25,1e3,0\n", {"label": 1, "ignore": [4]}, ["7", "8"]),
+    ],
+)
+def test_no_header(read, class_names, text, options, labels):
+    samples = read(text, **options)
+    assert (samples.inputs.tolist(), samples.columns) == (VALUES, None)
+    assert (samples.labels is None) if labels is None else class_names(samples) == labels
+
+
+def test_columns_may_be_named_by_numbers(read, fitted):
+    source, text = read("400,410.5,label\n1,2,mug\n3,4,pen"), "400,410.5\n1,2"
+    assert source.columns == read(text, header=True).columns == ["400", "410.5"]
+    with pytest.raises(UserError, match="`header: true`"):
+        fitted(source, read(text))
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "null", "NULL", "NaN", "#N/A", "<NA>", "?"])
+def test_a_missing_label_is_no_class(read, class_names, missing):
+    samples = read(f"{CLEAN}009,1,1,{missing}")
+    assert (class_names(samples), samples.classes) == (["mug", "größe", None], ["größe", "mug"])
+    assert "line 4, column `label`" in samples.notes[0]
+
+
+def test_the_user_says_what_means_no_label(read, class_names):
+    text = "width,label\n1,NA\n2,-1\n3,None\n4,Na"
+    assert class_names(read(text)) == [None, "-1", "None", "Na"]
+    assert "Took `None` for a class" in read(text).notes[0]
+    assert class_names(read(text, unlabelled=[])) == ["NA", "-1", "None", "Na"]
+    assert class_names(read(text, unlabelled=[-1])) == ["NA", None, "None", "Na"]
+
+
+def test_a_long_table_keeps_its_line_numbers(read):
+    rows = [f"{row},{row % 2 == 0}\n" for row in range(9000)]
+    assert read("a,b\n" + "".join(rows)).inputs.sum(axis=0).tolist() == [sum(range(9000)), 4500]
+    with pytest.raises(UserError, match="line 9003, column `a`"):
+        read("a,b\n\n" + "".join(rows) + "x,1")

@@ -26,6 +26,7 @@ OPTIONS = {
     ("dataset", "list"): {"path": "images.txt"},
     ("dataset", "arrays"): {"path": "vectors.npz"},
     ("dataset", "table"): {"path": "table.csv"},
+    ("dataset", "libsvm"): {"path": "rows.dat"},
     ("dataset", "office31"): {"part": "amazon", "root": "."},
     ("dataset", "office-home"): {"part": "art", "root": "."},
     ("dataset", "imageclef"): {"part": "p", "root": "."},
@@ -51,6 +52,7 @@ def files(tmp_path_factory):
     )
     (root / "images.txt").write_text("amazon/blue/1.png 0\namazon/red/1.png 1\n")
     (root / "table.csv").write_text("width,label\n1.5,pen\n2.5,mug\n")
+    (root / "rows.dat").write_text("1 1:1.5\n2 1:2.5\n")
     np.savez(root / "vectors.npz", x=np.eye(2), y=[0, 1])
     (raw := root / "MNIST/raw").mkdir(parents=True)
     for part in ("train", "t10k"):

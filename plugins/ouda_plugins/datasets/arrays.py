@@ -1,27 +1,39 @@
-"""Vectors or images in NumPy's files."""
+"""Vectors or images in NumPy's and MATLAB's files."""
 
-import zipfile
-import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 from pydantic import field_validator
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets.reading.names import class_name, listing, natural, numbered
+from ouda_plugins.datasets.reading.array_files import (
+    ARRAY_SUFFIXES,
+    LABEL_KEYS,
+    one_per_sample,
+    open_arrays,
+    texts,
+)
+from ouda_plugins.datasets.reading.label_file import LabelFileOptions, array_labels, read_labels
+from ouda_plugins.datasets.reading.labels import class_names, numbered
+from ouda_plugins.datasets.reading.names import class_name, listing, natural
 from ouda_plugins.datasets.reading.pixel_range import rescaled
 
-MAX_UNPACKED_BYTES = 16 << 30
 _KEYS = ("x", "y", "classes", "files")
 
 
 class Arrays(Dataset):
-    """Reads a .npz with `x` and optionally `y`, `classes` and `files`, or memory-maps a bare .npy."""
+    """Reads a .npz or .mat with `x` and optionally `y`, `classes` and `files`, or memory-maps a bare .npy."""
 
-    class Options(Dataset.Options):
+    class Options(LabelFileOptions):
         path: Path
-        """The .npz or .npy file."""
+        """The .npz, .npy or .mat file."""
+        x: str | None = None
+        """The name of the samples' array, if it is not `x` or a MATLAB file's only matrix."""
+        y: str | None = None
+        """The name of the labels' array, if it is not `y` or, in a MATLAB file, `labels` or its like."""
+        flatten: bool = False
+        """Read each sample as one vector, whatever its shape."""
         pixel_range: tuple[float, float] | None = None
         """The values of black and white in images. By default 0–1, −1–1, 0–255 or 0–65535, as they fit."""
 
@@ -36,108 +48,78 @@ class Arrays(Dataset):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return path.is_file() and path.suffix.lower() in (".npz", ".npy")
+        return path.is_file() and path.suffix.lower() in ARRAY_SUFFIXES
 
     def read(self) -> Samples:
         path = self.options.path
-        arrays, notes = _load(path)
-        x = arrays["x"]
+        notes: list[str] = []
+        with open_arrays(path) as stored:
+            keys = self._keys(stored, notes)
+            arrays = {key: np.asanyarray(stored[name]) for key, name in keys.items()}
+        x = self._inputs(arrays, notes)
+        written = None
+        if self.options.labels is not None:
+            written = read_labels(self.options.labels, len(x))
+        elif "y" in keys:
+            written = array_labels(arrays["y"], len(x), f"{path}: `{keys['y']}`")
+        names = written and class_names(written.texts, self.options.unlabelled, written.where, notes)
+        as_text = "y" in arrays and arrays["y"].dtype.kind in "SU"
+        if names and "classes" in arrays and not as_text and all(map(_is_whole, set(names) - {""})):
+            numbers = sorted({int(name) for name in set(names) - {""}})
+            name_of = _names_of_numbers(numbers, list(map(class_name, texts(arrays["classes"]))), path, notes)
+            names = [name and name_of[int(name)] for name in names]
+        labels, classes = numbered(names) if names else (None, [])
+        files = (
+            texts(one_per_sample(arrays["files"], len(x), f"{path}: `files`")) if "files" in keys else None
+        )
+        return Samples(inputs=x, labels=labels, classes=classes, names=files, notes=notes)
+
+    @property
+    def _from_matlab(self) -> bool:
+        return self.options.path.suffix.lower() == ".mat"
+
+    def _keys(self, stored: Mapping[str, np.ndarray], notes: list[str]) -> dict[str, str]:
+        """What the file calls each of `_KEYS` that it has."""
+        path, names = self.options.path, sorted(stored, key=natural)
+        keys = {name.lower(): name for name in names if name.lower() in _KEYS}  # `X` is as common as `x`.
+        if self._from_matlab:
+            matrices = [name for name in names if sum(side > 1 for side in stored[name].shape) > 1]
+            labels = [name for name in names if name.lower() in LABEL_KEYS]
+            found = {"x": [name for name in matrices if name not in labels], "y": labels}
+            keys = {key: each[0] for key, each in found.items() if len(each) == 1} | keys
+        for key, name in (("x", self.options.x), ("y", self.options.y)):
+            if name is not None:
+                keys[key] = name
+            if keys.get(key, "x") not in names and (key == "x" or name is not None):
+                raise UserError(
+                    f"{path} has no array `{name or key}`; it has {listing(names) or 'none'}. "
+                    "Say which to read: `{name: arrays, path: …, x: SAMPLES, y: LABELS}`."
+                )
+        if "y" not in keys and self.options.labels is None:
+            if others := [name for name in names if name not in keys.values()]:
+                notes.append(f"Read no labels. If they are in {listing(others)}, give that name as `y`.")
+            elif (beside := path.with_name("labels.npy")).is_file():
+                notes.append(f"Read no labels. If they are in {beside}, give that file as `labels`.")
+        return keys
+
+    def _inputs(self, arrays: dict[str, np.ndarray], notes: list[str]) -> np.ndarray:
+        x, path = arrays["x"], self.options.path
         if x.ndim < 2:
             raise UserError(f"{path}: the samples have the shape {x.shape}. Give one row for each sample.")
+        if self._from_matlab and "y" in arrays and len(x) != arrays["y"].size == x.shape[-1]:
+            notes.append(f"Took the last axis of the shape {x.shape} to count the samples.")
+            x = np.moveaxis(x, -1, 0)
+        # Pooled features are often saved as N × 1 × 1 × D.
+        if x.size and (self.options.flatten or (self._from_matlab and x[0].size in x.shape[1:])):
+            return x.reshape(len(x), -1)
         if x.ndim in (3, 4) and x.size and x.dtype.kind in "biuf":
             x, changes = rescaled(x, self.options.pixel_range, path)
             notes += changes
-        labels, names = None, None
-        classes: list[str] = []
-        if "y" in arrays:
-            labels, classes = numbered(_class_of_each(arrays, path, notes))
-        if "files" in arrays:
-            names = _texts(_one_per_sample(arrays["files"], "files", len(x), path))
-        return Samples(inputs=x, labels=labels, classes=classes, names=names, notes=notes)
+        return x
 
 
-def _load(path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"x": loaded}, []
-        with loaded:
-            return _unpack(loaded, path)
-    except UserError:
-        raise
-    except MemoryError:
-        raise UserError(f"{path} does not fit in memory. A bare .npy is read piece by piece.") from None
-    except (OSError, ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        if "pickle" in str(error) or "Python objects" in str(error):
-            raise UserError(
-                f"{path} holds pickled objects, which are never loaded, or is not a NumPy file. Save arrays "
-                "of numbers or text, such as `y.astype(str)`, with `numpy.savez`."
-            ) from None
-        raise UserError(f"Cannot read {path} as NumPy arrays: {error}.") from None
-
-
-def _unpack(archive: np.lib.npyio.NpzFile, path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
-    # zipfile never unpacks more than a member declares.
-    size = sum(member.file_size for member in archive.zip.infolist()) if archive.zip else 0
-    if size > MAX_UNPACKED_BYTES:
-        raise UserError(
-            f"{path} unpacks to {size:,} bytes, over the limit of {MAX_UNPACKED_BYTES:,}. "
-            "Split it, or save `x` as a bare .npy, which has no limit."
-        )
-    stored = {key.lower(): key for key in sorted(archive.files)}  # `X` is as common as `x`.
-    if "x" not in stored:
-        raise UserError(
-            f"{path} has no array `x`; it has {listing(archive.files) or 'none'}. "
-            "Save it with `numpy.savez(path, x=samples, y=labels)`."
-        )
-    others = sorted((key for key in archive.files if key.lower() not in _KEYS), key=natural)
-    notes = (
-        [f"Read no labels: they go in `y`, not in {listing(others)}."] if others and "y" not in stored else []
-    )
-    return {key: np.asarray(archive[stored[key]]) for key in _KEYS if key in stored}, notes
-
-
-def _one_per_sample(values: np.ndarray, key: str, count: int, path: Path) -> np.ndarray:
-    if values.shape not in ((count,), (count, 1), (1, count)):
-        raise UserError(
-            f"{path}: `x` has {count} samples, but `{key}` has the shape {values.shape}. "
-            "Give one value for each sample."
-        )
-    return values.ravel()
-
-
-def _texts(values: np.ndarray) -> list[str]:
-    return [
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-        for value in values.ravel().tolist()
-    ]
-
-
-def _class_of_each(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> list[str]:
-    y, count = arrays["y"], len(arrays["x"])
-    if y.ndim == 2 and len(y) == count and y.shape[1] > 1 and _is_one_hot(y):
-        y = y.argmax(axis=1)
-    y = _one_per_sample(y, "y", count, path)
-    if y.dtype.kind in "SU":
-        names = [class_name(text) for text in _texts(y)]
-        if "" in names:
-            raise UserError(f"{path}: `y` is empty in row {names.index('')}. Label every sample, or none.")
-        return names
-    if y.dtype.kind not in "biuf":
-        raise UserError(f"{path}: `y` is of type {y.dtype}. Labels are whole numbers or text.")
-    if y.dtype.kind == "f" and not (whole := np.isfinite(y) & (y == np.rint(y))).all():
-        row = whole.argmin()
-        raise UserError(f"{path}: `y` holds {y[row]} in row {row}. Labels are whole numbers or text.")
-    numbers = [int(value) for value in y.tolist()]
-    if "classes" not in arrays or not numbers:
-        return [str(number) for number in numbers]
-    classes = [class_name(text) for text in _texts(arrays["classes"])]
-    name_of = _names_of_numbers(sorted(set(numbers)), classes, path, notes)
-    return [name_of[number] for number in numbers]
-
-
-def _is_one_hot(y: np.ndarray) -> bool:
-    return y.dtype.kind in "biuf" and bool(np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all())
+def _is_whole(name: str) -> bool:
+    return name.removeprefix("-").isdecimal()
 
 
 def _names_of_numbers(used: list[int], classes: list[str], path: Path, notes: list[str]) -> dict[int, str]:

@@ -21,6 +21,8 @@ class Folder(Dataset):
         """The folder."""
         nested: bool = False
         """The folders in `path` are the classes, even though all images lie in folders below them."""
+        labelled: bool = True
+        """False if the folders in `path` are not classes, but parts, days or cameras."""
 
     options: Options
 
@@ -44,6 +46,9 @@ class Folder(Dataset):
         images = [parts for parts in everything if is_image(parts[-1])]
         if not images:
             raise UserError(" ".join([f"{root} holds no images ({', '.join(SUFFIXES)}).", *notes]))
+        if not self.options.labelled:
+            files, names = [root.joinpath(*parts) for parts in images], ["/".join(parts) for parts in images]
+            return image_samples(files, names, None, skip_unreadable=skip, notes=notes)
         while not self.options.nested and _only_wraps(images):
             root, images = root / images[0][0], [parts[1:] for parts in images]
 
@@ -70,13 +75,14 @@ class Folder(Dataset):
         if len(loose) >= len(sorted_in):
             raise UserError(
                 f"{root} holds {len(loose)} images, and {len(sorted_in)} more in the folders "
-                f"{listing(folders)}. Put every image in the folder of its class, or none."
+                f"{listing(folders)}. Put every image in the folder of its class or, to read them all "
+                "without labels, give the dataset `labelled: false`."
             )
         if not self.options.nested and all(len(parts) > 2 for parts in sorted_in):
             raise UserError(
                 f"The folders in {root} ({listing(folders)}) hold further folders, so they look like domains "
                 f"or splits. Name one, such as {root / folders[0]}; if they are classes, give the dataset "
-                "`nested: true`."
+                "`nested: true`; to read all images without labels, `labelled: false`."
             )
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError
 from ouda_plugins.datasets.reading.image_files import ImageOptions, image_samples
+from ouda_plugins.datasets.reading.kinds import text_kind
+from ouda_plugins.datasets.reading.labels import LabelOptions, class_names
 from ouda_plugins.datasets.reading.list_file import Listed, read_list
-from ouda_plugins.datasets.reading.text_rows import DELIMITED_SUFFIXES, lists_images
 
 _PROBES = 32
 
@@ -17,7 +18,7 @@ _PROBES = 32
 class ImageList(Dataset):
     """Reads lines of `path label` or `path`, or a CSV or TSV with a column of paths."""
 
-    class Options(ImageOptions):
+    class Options(ImageOptions, LabelOptions):
         path: Path
         """The list."""
         root: Path | None = None
@@ -33,25 +34,25 @@ class ImageList(Dataset):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        suffix = path.suffix.lower()
-        return path.is_file() and (
-            suffix in (".txt", ".lst", ".list") or (suffix in DELIMITED_SUFFIXES and lists_images(path))
-        )
+        return text_kind(path) == "list"
 
     def read(self) -> Samples:
         entries, notes = read_list(self.options.path, self.options.label)
+        return self.samples_of(entries, notes)
+
+    def samples_of(self, entries: list[Listed], notes: list[str]) -> Samples:
         base, cut = self._locate(entries)
         files = [_file(base, entry, cut) for entry in entries]
         if cut or (self.options.root is None and base != self.options.path.parent):
             notes.append(f"Found {_written(entries[0])} at {files[0]}, and the other images likewise.")
         if not self.options.skip_unreadable:
             self._refuse_missing(entries, files)
-        if entries[0].parts[cut] == "/":
+        if entries[0].parts[cut].endswith("/"):
             cut = _shared_folders(entries)
         return image_samples(
             files,
             [_written(entry, cut) for entry in entries],
-            self._class_names(entries, notes) if entries[0].label else None,
+            None if entries[0].label is None else self._class_names(entries, notes),
             skip_unreadable=self.options.skip_unreadable,
             notes=notes,
         )
@@ -63,7 +64,7 @@ class ImageList(Dataset):
             # Lists often lie in a folder of their own, beside the images' folders.
             choices = [(path.parent, 0), (path.absolute().parent.parent, 0)]
         else:
-            first_cut = int(all(entry.parts[0] == "/" for entry in entries))
+            first_cut = int(all(entry.parts[0].endswith("/") for entry in entries))
             choices = [(root, cut) for cut in range(first_cut, _shared_folders(entries) + 1)]
         probes = entries[:: max(1, len(entries) // _PROBES)]
         found = [sum(_exists(_file(base, entry, cut)) for entry in probes) for base, cut in choices]
@@ -89,33 +90,43 @@ class ImageList(Dataset):
                 f"{len(files)} are missing). Check `root`, or give the dataset `skip_unreadable: true`."
             )
 
-    def _class_names(self, entries: list[Listed], notes: list[str]) -> list[str]:
-        labels = [entry.label for entry in entries]
+    def _class_names(self, entries: list[Listed], notes: list[str]) -> list[str] | None:
+        def where(row: int) -> str:
+            return f"{self.options.path}, line {entries[row].line}"
+
+        labels = class_names([entry.label or "" for entry in entries], self.options.unlabelled, where, notes)
+        if labels is None:
+            return None
         if self.options.classes:
             name_of = {str(number): name for number, name in enumerate(self.options.classes)}
-            for entry in entries:
-                if entry.label not in name_of:
+            for row, label in enumerate(labels):
+                if label and label not in name_of:
                     raise UserError(
-                        f"{self.options.path}, line {entry.line}: the label `{entry.label}` is no position "
-                        f"among the {len(name_of)} `classes`, which count from 0."
+                        f"{where(row)}: the label `{label}` is no position among the {len(name_of)} "
+                        "`classes`, which count from 0."
                     )
-            return [name_of[label] for label in labels]
-        if not self.options.folder_names or not all(re.fullmatch(r"-?\d+", label) for label in labels):
+        elif self.options.folder_names and all(re.fullmatch(r"(-?\d+)?", label) for label in labels):
+            name_of = _folder_names(entries, labels, notes)
+        else:
             return labels
-        # Every list numbers its classes in its own way; only names carry over to the other domain.
-        folders = [entry.parts[-2] if len(entry.parts) > 1 else "" for entry in entries]
-        if all(folders) and len(set(zip(labels, folders, strict=True))) == len(set(labels)) == len(
-            set(folders)
-        ):
-            if folders != labels:
-                notes.append(
-                    f"Named the labels after their folders: {labels[0]} is `{folders[0]}` "
-                    "(`folder_names: false` keeps the numbers)."
-                )
-            return folders
-        if len(set(folders)) > 1:
+        return [name_of.get(label, label) for label in labels]
+
+
+def _folder_names(entries: list[Listed], labels: list[str], notes: list[str]) -> dict[str, str]:
+    """Every list numbers its classes in its own way; only names carry over to the other domain."""
+    folders = [entry.parts[-2] if len(entry.parts) > 1 else "" for entry in entries]
+    pairs = [(label, folder) for label, folder in zip(labels, folders, strict=True) if label]
+    name_of, used = dict(pairs), {folder for _, folder in pairs}
+    if "" in used or not len(set(pairs)) == len(name_of) == len(used):
+        if len(used) > 1:
             notes.append("Labels and folders do not pair one to one, so the numbers are the class names.")
-        return labels
+        return {}
+    if any(label != folder for label, folder in name_of.items()):
+        notes.append(
+            f"Named the labels after their folders: {pairs[0][0]} is `{pairs[0][1]}` "
+            "(`folder_names: false` keeps the numbers)."
+        )
+    return name_of
 
 
 def _file(base: Path, entry: Listed, cut: int) -> Path:
@@ -132,10 +143,12 @@ def _exists(file: Path) -> bool:
 
 
 def _written(entry: Listed, cut: int = 0) -> str:
-    return Path(*entry.parts[cut:]).as_posix()
+    first, *rest = entry.parts[cut:]
+    return first + "/".join(rest) if first.endswith("/") else "/".join([first, *rest])
 
 
 def _shared_folders(entries: list[Listed]) -> int:
     """How many leading folders all the paths have in common."""
     levels = zip(*(entry.parts[:-1] for entry in entries), strict=False)
-    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, levels))
+    shared = takewhile(lambda level: len(set(level)) == 1 or all(p.endswith("/") for p in level), levels)
+    return sum(1 for _ in shared)

@@ -5,6 +5,7 @@ from typing import Literal
 from ouda_core import Samples
 from ouda_plugins.datasets.image_list import ImageList
 from ouda_plugins.datasets.published.base import PublishedImages
+from ouda_plugins.datasets.reading.list_file import read_list
 
 # In the order of the published lists' label numbers.
 _CLASSES = (
@@ -39,8 +40,13 @@ class ImageClef(PublishedImages):
     )
 
     def read(self) -> Samples:
-        root, skip = self.domain_folder().parent, self.options.skip_unreadable
-        for folder in (root / "list", root):
+        images, skip = self.domain_folder(), self.options.skip_unreadable
+        for folder in (images.parent / "list", images.parent):
             if (path := folder / f"{self.options.part}List.txt").is_file():
-                return ImageList(path=path, root=root, classes=_CLASSES, skip_unreadable=skip).read()
+                entries, notes = read_list(path, None)
+                # cList.txt names Caltech-256's class folders, which the archive does not have.
+                if any((images / entry.parts[-1]).is_file() for entry in entries):
+                    entries = [entry._replace(parts=(images.name, entry.parts[-1])) for entry in entries]
+                listed = ImageList(path=path, root=images.parent, classes=_CLASSES, skip_unreadable=skip)
+                return listed.samples_of(entries, notes)
         return super().read()

@@ -7,7 +7,8 @@ from itertools import compress
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError, read_image
-from ouda_plugins.datasets.reading.names import listing, numbered
+from ouda_plugins.datasets.reading.labels import numbered
+from ouda_plugins.datasets.reading.names import listing
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".pgm", ".ppm")
 
@@ -49,7 +50,7 @@ def image_samples(
         for file in files:
             if not file.is_file() or file.stat().st_size == 0:
                 read_image(file)
-    labels, classes = (None, []) if class_names is None else numbered(class_names)
+    labels, classes = numbered(class_names) if class_names and any(class_names) else (None, [])
     return Samples(inputs=files, labels=labels, classes=classes, names=names, notes=notes)
 
 

@@ -6,15 +6,9 @@ from typing import NamedTuple
 
 from ouda_core import UserError
 from ouda_plugins.datasets.reading.image_files import SUFFIXES, is_image
-from ouda_plugins.datasets.reading.names import class_name, listing
-from ouda_plugins.datasets.reading.text_rows import (
-    DELIMITED_SUFFIXES,
-    ID_COLUMNS,
-    LABEL_COLUMNS,
-    Row,
-    lines,
-    rows,
-)
+from ouda_plugins.datasets.reading.kinds import DELIMITED_SUFFIXES
+from ouda_plugins.datasets.reading.names import ID_COLUMNS, LABEL_COLUMNS, listing
+from ouda_plugins.datasets.reading.text_rows import Row, lines, rows
 
 # Blanks occur in paths and in class names, so the path ends at the image's suffix.
 _PATH_AND_LABEL = re.compile(
@@ -25,15 +19,19 @@ _PATH_AND_LABEL = re.compile(
 class Listed(NamedTuple):
     line: int
     parts: tuple[str, ...]
-    """The path, split at either kind of slash. The first part of an absolute one is `/`."""
-    label: str
-    """Empty when there is none."""
+    """The path, split at either kind of slash. An absolute one starts with `/`, `//` or `C:/`."""
+    label: str | None
+    """As written; None in a list without labels."""
 
 
 def read_list(path: Path, label_column: str | None) -> tuple[list[Listed], list[str]]:
-    """The entries, all with a label or all without, and notes."""
+    """The entries, and notes."""
     delimited = path.suffix.lower() in DELIMITED_SUFFIXES
-    table = [row for row in (rows(path) if delimited else _plain_rows(path)) if not _is_comment(row[1])]
+    table = [
+        (line, [cell.strip() for cell in cells])
+        for line, cells in (rows(path) if delimited else _plain_rows(path))
+        if not _is_comment(cells)
+    ]
     start = next((place for place, (_, cells) in enumerate(table) if any(map(is_image, cells))), None)
     if start is None:
         raise UserError(f"{path} lists no images. Give each line a path that ends in {', '.join(SUFFIXES)}.")
@@ -53,9 +51,7 @@ def read_list(path: Path, label_column: str | None) -> tuple[list[Listed], list[
             continue
         if not is_image(_cell(cells, path_place)):
             raise _no_image(path, line, cells)
-        label = "" if label_place is None else class_name(_cell(cells, label_place))
-        if label_place is not None and not label:
-            raise UserError(f"{path}, line {line}: the image has no label. Label every image, or none.")
+        label = None if label_place is None else _cell(cells, label_place)
         entries.append(Listed(line, _parts(cells[path_place]), label))
     return entries, notes
 
@@ -89,7 +85,10 @@ def _no_image(path: Path, line: int, cells: list[str]) -> UserError:
 
 def _parts(written: str) -> tuple[str, ...]:
     parts = tuple(part for part in re.split(r"[/\\]", written) if part not in ("", "."))
-    return ("/", *parts) if written.startswith(("/", "\\")) else parts
+    if re.match(r"[A-Za-z]:[/\\]", written):
+        return (f"{parts[0]}/", *parts[1:])
+    slashes = len(written) - len(written.lstrip("/\\"))  # Two lead to a server on Windows.
+    return ("/" * min(slashes, 2), *parts) if slashes else parts
 
 
 def _label_place(

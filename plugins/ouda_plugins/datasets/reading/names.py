@@ -1,9 +1,12 @@
-"""The order of names, and labels as positions among them."""
+"""Names of files, columns and classes."""
 
 import re
 from collections.abc import Sequence
 
-import numpy as np
+LABEL_COLUMNS = ("label", "labels", "class", "target", "category", "y")
+_PANDAS_INDEX = ("unnamed: 0", "__index_level_0__", "")
+ID_COLUMNS = ("id", "sample_id", "sample", "name", "file", "filename", "path", "index", *_PANDAS_INDEX)
+_NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.I)
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
@@ -15,17 +18,15 @@ def natural(name: str) -> tuple[list[str | int], str]:
 def class_name(label: object) -> str:
     """One name for 3, 3.0 and 3.000e+00, as programs write the same label."""
     text = str(label).strip()
-    if re.fullmatch(r"-?\d+[.,]0+|-?\d\.\d+e\+\d\d", text):
+    if re.fullmatch(r"-?\d+[.,]0+|-?\d\.\d+e\+\d\d|-?\d(\.\d+)?E\+\d\d", text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else text
     return text
 
 
-def numbered(names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """Labels and classes, from the class name of each sample."""
-    classes = sorted(set(names), key=natural)
-    position = {name: number for number, name in enumerate(classes)}
-    return np.array([position[name] for name in names], dtype=np.int64), classes
+def is_number(text: str) -> bool:
+    """With a decimal point or a decimal comma."""
+    return bool(_NUMBER.fullmatch(text))
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -1,18 +1,19 @@
-"""The rows of text files, with their line numbers, and what lists and tables agree on."""
+"""The lines and rows of text files, with their line numbers."""
 
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 
 from ouda_core import UserError
-from ouda_plugins.datasets.reading.image_files import is_image
+from ouda_plugins.datasets.reading.names import is_number
 
-DELIMITED_SUFFIXES = (".csv", ".tsv")
-LABEL_COLUMNS = ("label", "labels", "class", "target", "category", "y")
-_PANDAS_INDEX = ("unnamed: 0", "__index_level_0__", "")
-ID_COLUMNS = ("id", "sample_id", "sample", "name", "file", "filename", "path", "index", *_PANDAS_INDEX)
+TOP_LINES = 50
+"""How much of a file shows its layout."""
+_SEPARATORS = "\t;|,"
+_END = "\0"
 
 Row = tuple[int, list[str]]
 
@@ -30,36 +31,56 @@ def lines(path: Path) -> Iterator[str]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def top_lines(path: Path) -> list[str]:
+    """The first lines that are neither blank nor comments."""
+    filled = (line.strip("\n ") for line in lines(path) if line.strip() and not line.startswith("# "))
+    return list(islice(filled, TOP_LINES))
+
+
 def rows(path: Path, separator: str | None = None) -> Iterator[Row]:
-    """The line number and trimmed cells of every row that is not blank."""
-    reader = csv.reader(lines(path), delimiter=separator or _separator(path), skipinitialspace=True)
+    """The line number and cells of every row that is not blank. Cells may end in blanks."""
+    separator = separator or find_separator(path)
+    # The csv module closes an open quote at the end of the file. Then it has swallowed the extra line.
+    reader = csv.reader(chain(lines(path), [_END]), delimiter=separator, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
+            text = "".join(cells)
+            if text == _END:
+                return
+            if text.endswith(_END) or (reader.line_num > start and _holds_rows(cells, separator)):
+                raise csv.Error
+            if text.strip():
                 yield start, cells
             start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {start}: {error}. Is a quote left open?") from None
+    except csv.Error:
+        raise UserError(
+            f"{path}, line {start}: a quote is left open, so the next rows would become part of one cell. "
+            "Close or remove it."
+        ) from None
 
 
-def lists_images(path: Path) -> bool:
-    """Whether a CSV or TSV lists images, and is not a table of features whose ids are file names."""
-    try:
-        for _, cells in islice(rows(path), 20):
-            if any(map(is_image, cells)):
-                numbers = [cell for cell in cells if re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?", cell, re.I)]
-                return len(numbers) <= 4 and sum(not number.isdigit() for number in numbers) < 2
-    except UserError:
-        pass  # Reading it as a table gives the same message.
-    return False
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """A cell may span lines, but two lines that are each a whole row were joined by stray quotes."""
+    return sum(line.count(separator) >= len(cells) - 1 for line in separator.join(cells).split("\n")) > 1
 
 
-def _separator(path: Path) -> str:
-    """Commas come last, because they also occur in numbers."""
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in islice(filter(str.strip, lines(path)), 20)]
-    for separator in "\t;|":
-        if 2 * sum(separator in line for line in unquoted) > len(unquoted):
-            return separator
-    return ","
+def find_separator(path: Path) -> str:
+    top = [re.sub(r'"[^"]*"', "_", line) for line in top_lines(path)]
+    common = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in top) > len(top)]
+    if 2 * sum(sum(map(is_number, line.split())) > 1 for line in top) > len(top):
+        common.append(" ")
+    return max(common, key=lambda mark: _fit(top, mark), default=",")
+
+
+def _fit(top: list[str], separator: str) -> tuple[bool, int]:
+    """Numbers hold commas, and ids hold anything. The true separator parts the header as it does the
+    rows, and leaves numbers whole and few other separators in the cells."""
+    table = [line.split(None if separator == " " else separator) for line in top]
+    width = mode(map(len, table))
+    parts_header = any(
+        len(cells) == width and not any(map(is_number, re.split(f"[ {_SEPARATORS}]", line)))
+        for line, cells in zip(top, table, strict=True)
+    )
+    cells = [cell.strip() for row in table for cell in row[:TOP_LINES]]
+    return parts_header, sum(is_number(cell) or -any(mark in cell for mark in _SEPARATORS) for cell in cells)

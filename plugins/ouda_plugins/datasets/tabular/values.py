@@ -1,0 +1,64 @@
+"""A grid's features as numbers, or a message about the first cell that is none."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from ouda_core import UserError
+from ouda_plugins.datasets.reading.names import is_number
+from ouda_plugins.datasets.tabular.grid import Grid
+
+_CHUNK_ROWS = 4096
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def feature_values(grid: Grid, places: list[int], *, decimal_comma: bool) -> np.ndarray:
+    values = np.full((len(grid), len(places)), np.nan)
+    for start in range(0, len(grid), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        with suppress(ValueError):
+            values[rows] = grid.numbers(rows, places, decimal_comma=decimal_comma)
+        for row in (start + np.flatnonzero(~np.isfinite(values[rows]).all(axis=1))).tolist():
+            cells = grid.cells(row)
+            for column, place in enumerate(places):
+                try:
+                    values[row, column] = _number(cells[place], decimal_comma)
+                except UserError as error:
+                    raise UserError(
+                        f"{grid.where(row)}, column `{grid.header[place][:80]}`: {error}"
+                    ) from None
+    return values
+
+
+def _number(cell: str, decimal_comma: bool) -> float:
+    text = cell.replace("−", "-")
+    if not text:
+        raise UserError("the cell is empty. Fill it in, or drop the row.")
+    if text.casefold() in _TRUTH:
+        return _TRUTH[text.casefold()]
+    if decimal_comma:
+        if "." in text:
+            raise UserError(f"`{text}` has a point, but `decimal_comma` is true.")
+        text = text.replace(",", ".")
+    try:
+        value = float(text)
+    except ValueError:
+        raise UserError(f"`{cell[:80]}` is not a number. {_way_out(text)}") from None
+    if not math.isfinite(value):
+        raise UserError(f"`{cell}` is not finite. Fill it in, or drop the row.")
+    return value
+
+
+def _way_out(text: str) -> str:
+    if is_number(text):
+        return (
+            "If the comma marks decimals, give `{name: table, path: …, decimal_comma: true}`; "
+            "if it groups thousands, remove it."
+        )
+    if " " in text and all(map(is_number, text.split())):
+        return "Remove the blanks or, if they part the cells, give the table's `separator`."
+    return (
+        "Correct it or, if the column is no feature, give it as `label` or `id`, or list it under `ignore`: "
+        "`{name: table, path: …, label: COLUMN}`."
+    )
