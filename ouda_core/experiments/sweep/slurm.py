@@ -60,7 +60,8 @@ class Queue:
         self.marker.unlink()
 
     def _list(self) -> list[str]:
-        return self._ask("squeue", "--noheader", "--array", "--format=%i").split()
+        # Without --all, jobs in hidden partitions are left out, and would seem to have ended.
+        return self._ask("squeue", "--all", "--noheader", "--array", "--format=%i").split()
 
     def _ask(self, *command: str) -> str:
         words = [*command, f"--name={self.name}", f"--user={os.getuid()}"]
