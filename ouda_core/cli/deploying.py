@@ -158,6 +158,8 @@ def predict(
             for name, value in scored["accuracy"].items()
         ]
         print_table(("model", "accuracy", "balanced"), rows, numbers=("accuracy", "balanced"))
+        if (labelled := int(answers.counts["adapted"][1].sum())) < answers.total("answers"):
+            say(f"Scored on the {labelled:,} of {answers.total('answers'):,} samples that have a label.")
 
 
 def _print_summary(answers: "Answers", out: Path) -> None:

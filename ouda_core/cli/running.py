@@ -58,6 +58,8 @@ def _print_result(result: Mapping[str, Any]) -> None:
         for key, value in result["accuracy"].items()
     ]
     print_table(("protocol", "accuracy", "balanced", "meaning"), rows, numbers=("accuracy", "balanced"))
+    if labelled := result.get("labelled"):
+        say(f"Scored on the {labelled['samples']:,} of {labelled['of']:,} samples that have a label.")
     if result["evaluated_on"] == "test":
         say("source_only, last and mean are on the test set; unseen and online are on the stream.")
 

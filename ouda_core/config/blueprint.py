@@ -1,7 +1,7 @@
 """All that is needed to build an adapter again, short of its tensors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ouda_core.config.compatibility import check_method
@@ -19,6 +19,8 @@ class Blueprint:
     backbone: Chosen[Backbone]
     method: Method
     seed: int
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """The `name` of the source's dataset and what it `remembered`, if anything."""
 
 
 def choose_backbone(resolver: Resolver, value: Any, facts: Facts | None) -> Chosen[Backbone]:

@@ -70,8 +70,8 @@ class Resolver:
         component = target(**dict(validated(target.Options, options, self.document, key)))
         return Chosen(name, component, self.registry.find(kind, name).origin)
 
-    def dataset(self, value: Any, key: Key) -> Chosen[Dataset]:
-        """Also reads `name/part`, and a bare path as what it is."""
+    def dataset(self, value: Any, key: Key, reading: Mapping[str, Any] | None = None) -> Chosen[Dataset]:
+        """Also reads `name/part`, and a bare path as what it is. `reading` is the blueprint's."""
         options = self.mapping(value, key)
         self._require_text(value if isinstance(value, Mapping) else {"name": value}, key)
         if "name" not in options and "path" in options:
@@ -85,7 +85,11 @@ class Resolver:
                 options |= {"name": name} | ({"part": part} if part else {})
             else:
                 options |= self._recognised(path, key, name)
-        return self.component(Dataset, options, key)  # type: ignore[type-abstract]
+        chosen = self.component(Dataset, options, key)  # type: ignore[type-abstract]
+        if not reading or reading.get("name") != chosen.name:
+            return chosen
+        adopted = chosen.component.adopt({name: each for name, each in reading.items() if name != "name"})
+        return self.component(Dataset, {**adopted, **options}, key)  # type: ignore[type-abstract]
 
     def _require_text(self, options: Mapping[str, Any], key: Key) -> None:
         """An unset shell variable must not come to mean the working folder, nor `1.10` the folder `1.1`."""

@@ -1,7 +1,7 @@
 """A config with its data read and every component chosen: all that can fail before training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ouda_core.config.document import Document, Key
 from ouda_core.config.own_model import blueprint_without_source, in_head_order
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
-from ouda_core.inputs.matching import checked, conform, describe
+from ouda_core.inputs.matching import checked, conform, describe, lack_of_labels
 from ouda_core.interfaces.dataset import Dataset, Samples
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.interfaces.facts import Facts
@@ -84,9 +84,8 @@ def plan_source(document: Document, read: Reader = read_checked) -> SourcePlan:
         return SourcePlan(config, resolver, None, blueprint_without_source(resolver, config))
     dataset = resolver.dataset(config.source, ("source",))
     samples = read(dataset.component, "source")
-    if samples.labels is None:
-        message = " ".join(["has no labels, and the source model is trained on them.", *samples.notes])
-        raise document.error(("source",), message)
+    if lack := lack_of_labels(samples):
+        raise document.error(("source",), lack)
     if len(samples.classes) < 2:
         raise document.error(("source",), "has only one class, and a classifier needs two")
     inputs = describe(samples)
@@ -100,6 +99,8 @@ def plan_source(document: Document, read: Reader = read_checked) -> SourcePlan:
         method=config.method,
         seed=config.seed,
     )
+    if samples.remembered:
+        blueprint = replace(blueprint, reading={"name": dataset.name, **samples.remembered})
     return SourcePlan(config, resolver, Data(dataset, samples), blueprint)
 
 
@@ -121,8 +122,9 @@ def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
     facts = Facts(inputs=plan.blueprint.inputs, trained=plan.blueprint.backbone.component.options.train)
     stream = resolver.component(Stream, config.stream, ("stream",), facts)  # type: ignore[type-abstract]
     layout = _layout([target.samples for target in targets])
-    if stream.component.needs_labels and layout.labels is None:
-        raise document.error(("stream",), f"`{stream.name}` orders by class, but the target has no labels")
+    if stream.component.needs_labels and (layout.labels is None or layout.labels.min() < 0):
+        lack = "no labels" if layout.labels is None else "samples without a label"
+        raise document.error(("stream",), f"`{stream.name}` orders by class, but the target has {lack}")
     shown = layout if stream.component.needs_labels else TargetLayout(domains=layout.domains)
     planned = stream.component.deliveries(shown, np.random.default_rng(config.seed))
     deliveries = [delivery for delivery in planned if len(delivery.rows)]
@@ -138,7 +140,7 @@ def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
 
 
 def _read(plan: SourcePlan, read: Reader, value: Any, key: Key) -> Data:
-    dataset = plan.resolver.dataset(value, key)
+    dataset = plan.resolver.dataset(value, key, plan.blueprint.reading)
     what = ".".join(map(str, key))
     samples = conform(
         read(dataset.component, what),

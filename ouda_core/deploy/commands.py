@@ -13,11 +13,11 @@ from ouda_core.deploy.piped_feed import PipedFeed
 from ouda_core.deploy.request import STANDARD_INPUT, Request
 from ouda_core.engine.engine import Engine
 from ouda_core.inputs.prepare import require_preprocessing
-from ouda_core.jobs.checkpoints import require_same, sole_writer
+from ouda_core.jobs.checkpoints import require_same, sole_writer, sole_writer_of
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.journal import Journal
 from ouda_core.jobs.snapshots import Snapshots
-from ouda_core.saving.model_file import ModelFile, read_model, save_model
+from ouda_core.saving.model_file import ModelFile, save_model
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import claim
 from ouda_core.support.hashing import file_digest
@@ -32,12 +32,14 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
     feed = _open_feed(request, report, scoring=True)
     engine = _open_engine(request, report)
     answers = Answers(engine.blueprint.classes, probabilities)
-    with Journal(out, header=answers.header()) as journal:
-        for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
-            answers.note_skips(batch, report)
-            if batch.names:
-                outcome = engine.answer(engine.trunk(batch.inputs))
-                journal.write(answers.record(batch, outcome.logits, outcome.source_logits()))
+    with sole_writer_of(out):
+        claim(out, overwrite=overwrite)  # Another job may have written it while this one was loading.
+        with Journal(out, header=answers.header()) as journal:
+            for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
+                answers.note_skips(batch, report)
+                if batch.names:
+                    outcome = engine.answer(engine.trunk(batch.inputs))
+                    journal.write(answers.record(batch, outcome.logits, outcome.source_logits()))
     return answers
 
 
@@ -58,7 +60,7 @@ def adapt(
     feed = _open_feed(request, report, scoring=False)
     identity = _identity(request, feed, probabilities)
     found = snapshots.files()
-    saved = read_model(found[-1]) if resume and found else None
+    saved = snapshots.newest_whole() if resume and found else None
     granted = save and str(save.resolve())
     if saved:
         require_same(saved.extra[0].get("identity", {}), identity)
@@ -72,10 +74,15 @@ def adapt(
     answers = Answers(engine.blueprint.classes, probabilities, counts)
     driver = Driver(engine, request.loader.resolver.registry.observers, snapshots.folder)
     job = Adaptation(driver, out, progress, answers, snapshots, report)
-    with sole_writer(snapshots.folder):
+    with sole_writer(snapshots.folder), sole_writer_of(out):
         if snapshots.files() != found:
             raise UserError(f"another run has just written to {snapshots.folder}")
-        if not saved:
+        claim(out, overwrite=overwrite or bool(found))
+        if saved:
+            for file in found[found.index(saved.path) + 1 :]:
+                report(f"Note: {file} is damaged, so it is removed, and the older {saved.path.name} is used.")
+                file.unlink()
+        else:
             # Only now, so that a job which cannot start leaves an earlier one whole.
             for file in (out, *found):
                 file.unlink(missing_ok=True)
@@ -124,6 +131,8 @@ def _protect_inputs(request: Request, out: Path) -> None:
     read = [request.loader.saved.path]
     for value in (request.settings.target, request.settings.source):
         read.append(Path(str(value.get("path", name_of(value)) if isinstance(value, dict) else value)))
+        if isinstance(value, dict) and value.get("labels"):
+            read.append(Path(str(value["labels"])))
     if any(os.path.realpath(os.path.expanduser(each)) == os.path.realpath(out) for each in read):  # noqa: PTH111
         raise UserError(f"{out} is what the command reads: write to another file")
 

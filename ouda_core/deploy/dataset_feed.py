@@ -13,9 +13,12 @@ from ouda_core.inputs.arrays import settle
 from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.matching import checked, conform
 from ouda_core.inputs.prepare import Prepared
+from ouda_core.inputs.wild import wild_notes
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.stream import Delivery, TargetLayout
 from ouda_core.support.errors import UserError
+
+_MOST_SEARCHED_BYTES = 1 << 26
 
 
 class DatasetFeed:
@@ -26,8 +29,9 @@ class DatasetFeed:
         self._preprocessing = loader.saved.description.preprocessing
         self._seed = loader.blueprint.seed if settings.seed is None else settings.seed
         read, stream = _read(request), self.stream.component
-        if stream.needs_labels and read.labels is None:
-            raise UserError(f"stream: `{self.stream.name}` orders by class, but the input has no labels")
+        if stream.needs_labels and (read.labels is None or np.any(np.asarray(read.labels) < 0)):
+            lack = "no labels" if read.labels is None else "samples without a label"
+            raise UserError(f"stream: `{self.stream.name}` orders by class, but the input has {lack}")
         self._samples = _conformed(
             read if scoring or stream.needs_labels else replace(read, labels=None), request
         )
@@ -78,7 +82,10 @@ class DatasetFeed:
 
 
 def _read(request: Request) -> Samples:
-    dataset = request.loader.resolver.dataset(request.settings.target, ("target",)).component
+    loader = request.loader
+    dataset = loader.resolver.dataset(
+        request.settings.target, ("target",), loader.blueprint.reading
+    ).component
     options = dict(dataset.options)
     if request.skip_unreadable and "skip_unreadable" in options:
         dataset = type(dataset)(**options | {"skip_unreadable": True})
@@ -93,7 +100,11 @@ def _conformed(samples: Samples, request: Request) -> Samples:
     )
     shown = checked(replace(samples, inputs=samples.inputs[:1]) if bare else samples, "the input")
     fitting = conform(shown, blueprint.inputs, blueprint.classes, "the input", skip_unknown=skip)
-    return replace(fitting, inputs=samples.inputs) if bare else fitting
+    if not bare:
+        return fitting
+    array = np.asanyarray(samples.inputs)
+    wild = wild_notes(array, None, None) if array.ndim == 2 and array.nbytes <= _MOST_SEARCHED_BYTES else []
+    return replace(fitting, inputs=array, notes=(*fitting.notes, *wild))
 
 
 def _release_pages(array: np.ndarray) -> None:

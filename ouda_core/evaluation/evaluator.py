@@ -19,7 +19,7 @@ MOST_EVALUATIONS = 25
 
 @dataclass(frozen=True)
 class Labelled:
-    """The trunk's output for a data set, and its labels if it has any."""
+    """The trunk's output for a data set, and its labels if it has any; -1 where one is missing."""
 
     outputs: Rows
     labels: np.ndarray | None
@@ -42,12 +42,13 @@ class Evaluator:
     ) -> None:
         self._engine = engine
         self._classes = engine.blueprint.classes
-        self._target = Labelled(target, layout.labels)
         self._domains = layout.domains
         self._first_seen = np.full(len(layout), len(deliveries) + 1)
         for number, delivery in reversed(list(enumerate(deliveries, 1))):
             self._first_seen[delivery.rows] = number
         self._streamed = np.flatnonzero(self._first_seen <= len(deliveries))
+        scored = layout.labels is not None and layout.labels[self._streamed].max() >= 0
+        self._target = Labelled(target, layout.labels if scored else None)
         self.data = test or self._target
         self.rows = np.arange(len(test.outputs)) if test else self._streamed
         self._visited = _visited_domains(deliveries, layout.domains)
@@ -69,6 +70,8 @@ class Evaluator:
             answers = {"source_only": self.source_predictions[rows], "unseen": unseen, "online": online}
             tallies = {name: tally(each, labels, len(self._classes)) for name, each in answers.items()}
             record["correct"] = {name: int(each[0].sum()) for name, each in tallies.items()}
+            if labels.min() < 0:
+                record["labelled"] = int((labels >= 0).sum())
             self._add("unseen", tallies["unseen"])
             self._add("online", tallies["online"])
         self._latest = None
@@ -83,8 +86,10 @@ class Evaluator:
         record: dict[str, Any] = {"accuracy": accuracy(counts)}
         if self._target.labels is None:
             return record
-        is_seen = self._first_seen[self._streamed] <= number
+        is_seen = (self._first_seen[self._streamed] <= number) & (self._target.labels[self._streamed] >= 0)
         seen = self._streamed[is_seen]
+        if not len(seen):
+            return record
         if self.data is self._target:
             predictions = predictions[torch.as_tensor(is_seen)]
         else:
@@ -118,7 +123,10 @@ class Evaluator:
             tallies |= {protocol: self._tally(each.argmax(1)) for protocol, each in answers.items()}
         order = ("source_only", "unseen", "online", "last", "mean")
         ordered = {protocol: tallies[protocol] for protocol in order if protocol in tallies}
-        return (scores(ordered, self._classes) if ordered else {}) | {
+        summary = scores(ordered, self._classes) if ordered else {}
+        if self.data.labels is not None and (labelled := int(tallies["last"][1].sum())) < len(self.rows):
+            summary["labelled"] = {"samples": labelled, "of": len(self.rows)}
+        return summary | {
             "nuclear_norm": {protocol: nuclear_norm(each) for protocol, each in answers.items()}
         }
 

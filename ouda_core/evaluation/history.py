@@ -17,10 +17,11 @@ def summarise(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
             if message in notices or len(notices) < _MOST_NOTICES:
                 notices.setdefault(message, {"message": message, "step": record["step"], "times": 0})
                 notices[message]["times"] += 1
-        if "domain" in record and "correct" in record:
+        labelled = record.get("labelled", record["samples"])
+        if "domain" in record and "correct" in record and labelled:
             if not visits or visits[-1]["domain"] != record["domain"]:
                 visits.append({"domain": record["domain"], "samples": 0, "correct": Counter()})
-            visits[-1]["samples"] += record["samples"]
+            visits[-1]["samples"] += labelled
             visits[-1]["correct"].update(record["correct"])
             visits[-1]["domain_accuracy"] = record.get("domain_accuracy")
     for visit in visits:

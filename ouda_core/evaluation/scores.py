@@ -8,9 +8,9 @@ from torch import Tensor
 
 
 def tally(predictions: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Right answers and samples for each class, 2 × classes. Tallies add up."""
+    """Right answers and samples for each class, 2 × classes. Tallies add up. Label -1 is not counted."""
     hits = torch.bincount(labels[predictions == labels], minlength=classes)
-    return torch.stack([hits, torch.bincount(labels, minlength=classes)])
+    return torch.stack([hits, torch.bincount(labels[labels >= 0], minlength=classes)])
 
 
 def accuracy(counts: Tensor) -> float:

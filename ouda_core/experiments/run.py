@@ -13,7 +13,7 @@ from ouda_core.experiments.streaming import Streaming
 from ouda_core.fitting.stage import embed_source, fit
 from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.jobs.checkpoints import require_same, sole_writer
-from ouda_core.saving.model_file import ModelFile, read_model, restore_engine
+from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, restore_engine
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_text
 
@@ -37,7 +37,10 @@ def execute(plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool =
         raise UserError(f"{out} already holds {folder.files()[0].name}: add --resume or --overwrite")
     with sole_writer(folder.path):
         identity = identity_of(plan)
-        saved = read_model(folder.checkpoint) if resume and folder.checkpoint.exists() else None
+        try:
+            saved = read_model(folder.checkpoint) if resume and folder.checkpoint.exists() else None
+        except TruncatedModel as error:
+            raise UserError(f"{error}\nDelete it, and --resume starts from the first step.") from error
         if saved:
             require_same(saved.extra[0].get("identity", {}), identity)
         elif resume and folder.config.exists():

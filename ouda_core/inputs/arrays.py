@@ -50,13 +50,13 @@ def _wrong_shape(array: np.ndarray, what: str) -> UserError:
     return UserError(f"{what}: the shape is {array.shape}. Give {_LAYOUTS}; N counts the samples.")
 
 
-def chunks(array: np.ndarray) -> Iterator[slice]:
+def _chunks(array: np.ndarray) -> Iterator[slice]:
     rows = max(1, _CHUNK_VALUES // int(np.prod(array.shape[1:])))
     return (slice(start, start + rows) for start in range(0, len(array), rows))
 
 
 def _check_finite(array: np.ndarray, what: str) -> None:
-    for rows in chunks(array):
+    for rows in _chunks(array):
         # The model computes in float32, so what overflows there is as bad as infinity.
         with np.errstate(over="ignore"):
             finite = np.isfinite(array[rows].astype(np.float32, copy=False))
@@ -86,7 +86,7 @@ def _over_white(images: np.ndarray) -> np.ndarray:
     floating = images.dtype.kind == "f"
     white = 1 if floating else 255
     result = np.empty_like(images[:, :3], subok=False)
-    for rows in chunks(images):
+    for rows in _chunks(images):
         alpha = images[rows, 3:].astype(np.float32) / white
         blend = images[rows, :3] * alpha + white * (1 - alpha)
         result[rows] = blend if floating else np.rint(blend)

@@ -38,18 +38,15 @@ def checked(samples: Samples, what: str) -> Samples:
         notes += tuple(wild_notes(inputs, samples.names, samples.columns))
     elif isinstance(inputs, np.ndarray):
         notes += tuple(picture_notes(inputs))
-    if samples.labels is not None and np.any(np.asarray(samples.labels) == -1):
-        require_labels(samples, what)
     return replace(samples, inputs=inputs, labels=_checked_labels(samples, what), notes=notes)
 
 
-def require_labels(samples: Samples, what: str) -> None:
-    """The reader's notes say where the first label is missing, or why there are none."""
-    if samples.labels is None or np.min(samples.labels) < 0:
-        lack = "has no labels" if samples.labels is None else "has samples without a label"
-        raise UserError(
-            " ".join([f"{what}: {lack}, and the source model is trained on them.", *samples.notes])
-        )
+def lack_of_labels(source: Samples) -> str | None:
+    """Why checked samples cannot be a source. The reader's notes say where a label is missing."""
+    if source.labels is not None and source.labels.min() >= 0:
+        return None
+    lack = "no labels" if source.labels is None else "samples without labels"
+    return " ".join([f"has {lack}, and the source model is trained on them.", *source.notes])
 
 
 def describe(samples: Samples) -> InputSpec:

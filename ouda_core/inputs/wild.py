@@ -4,28 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ouda_core.inputs.arrays import chunks
-
 _FILLS = (-999, -999.9, -999.25, -9999, -99999, -999999, -32768, 999, 999.9, 9999, 99999, 32767, 65535)
 _HUGE = 1e19  # netCDF fills with 9.97e36, and climate models with 1e20.
 _FILL_SPREADS, _OTHER_SPREADS = 5, 1000
-_SAMPLED_VALUES, _FEWEST_ROWS, _FEWEST_DISTINCT = 1 << 21, 200, 20
+_ROWS_AT_ONCE = 1000
+_FEWEST_DISTINCT = 20
 _SHOWN = 5
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A memory map is not yet checked for infinity.
 def wild_notes(vectors: np.ndarray, names: Sequence[str] | None, columns: Sequence[str] | None) -> list[str]:
     """A note that names the first rows with a wild value, if there are any."""
     low, high, varied = _usual_range(vectors)
     spread = high - low
     count, shown = 0, list[str]()
-    for rows in chunks(vectors):
-        values = vectors[rows]
+    for start in range(0, len(vectors), _ROWS_AT_ONCE):
+        values = vectors[start : start + _ROWS_AT_ONCE]
         near = (values < low - _FILL_SPREADS * spread) | (values > high + _FILL_SPREADS * spread)
         row, column = np.nonzero(near | ((values < 0) & (low >= 0)))
         found = values[row, column].astype(np.float64)
         beyond = np.maximum(low[column] - found, found - high[column])
         wild = _is_fill(found) | (varied[column] & (beyond > _OTHER_SPREADS * spread[column]))
-        row, column, found = row[wild] + rows.start, column[wild], found[wild]
+        row, column, found = row[wild] + start, column[wild], found[wild]
         firsts = np.unique(row, return_index=True)[1]
         count += len(firsts)
         for each in firsts[: _SHOWN - len(shown)]:
@@ -49,10 +49,10 @@ def _usual_range(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
     A value that repeats counts once, so neither a fill value nor a sparse column's zeros set the scale.
     """
-    step = max(1, len(vectors) // max(_FEWEST_ROWS, _SAMPLED_VALUES // vectors.shape[1]))
-    sample = vectors[::step].astype(np.float64)
+    rows = np.linspace(0, len(vectors) - 1, min(len(vectors), _ROWS_AT_ONCE)).astype(int)
+    sample = vectors[rows].astype(np.float32)
     ordered = np.sort(np.where(_is_fill(sample), np.nan, sample), axis=0)
-    ranks = np.cumsum(np.diff(ordered, axis=0, prepend=-np.inf) > 0, axis=0)
+    ranks = np.cumsum(np.diff(ordered, axis=0, prepend=np.float32(-np.inf)) > 0, axis=0, dtype=np.int16)
     places = np.arange(sample.shape[1])
     low, high = (ordered[(ranks >= share * ranks[-1]).argmax(axis=0), places] for share in (0.1, 0.9))
     return low, high, ranks[-1] >= _FEWEST_DISTINCT

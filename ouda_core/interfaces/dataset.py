@@ -1,10 +1,10 @@
 """Datasets read samples from wherever they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Samples:
     inputs: np.ndarray | Sequence[Path]
     """Image files, or an array (it may be memory-mapped) of vectors or of images."""
     labels: np.ndarray | None = None
-    """One position in `classes` for each sample; None when unlabelled."""
+    """One position in `classes` for each sample, or -1 where it has no label; None if none has one."""
     classes: Sequence[str] = ()
     """Class names. Source and target are matched by these, never by position."""
     names: Sequence[str] | None = None
@@ -27,6 +27,8 @@ class Samples:
     """For a table, the name of each column. Source and target are matched by these."""
     notes: Sequence[str] = ()
     """What the user should be told about the reading, such as skipped files."""
+    remembered: Mapping[str, Any] = field(default_factory=dict)
+    """What a model fitted on these samples keeps for `Dataset.adopt`: JSON values, and no paths."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -52,6 +54,10 @@ class Dataset(Component, ABC):
     def recognises(cls, path: Path) -> bool:
         """Whether this dataset reads the existing file or folder, given as its `path` option."""
         return False
+
+    def adopt(self, remembered: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The options that this file takes from a source of the same dataset. The user's own go first."""
+        return {}
 
     @abstractmethod
     def read(self) -> Samples:

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,6 +94,24 @@ def sole_writer(folder: Path) -> Iterator[None]:
                 raise
             way_out = "The last checkpoint is whole: make room, and add --resume to the command."
             raise OSError(error.errno, f"{error.strerror}. {way_out}") from error
+
+
+@contextmanager
+def sole_writer_of(file: Path) -> Iterator[None]:
+    """Keep other jobs from a file that grows, where their rows would mix."""
+    marker = file.resolve().with_name(f".{file.resolve().name}.lock")
+    try:
+        lock = FileLock(marker).acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"another run is writing to {file}") from error
+    except OSError as error:
+        raise UserError(f"{file} cannot be written: {error.strerror}") from error
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it only on release.
+                marker.unlink()
 
 
 def require_same(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The last few checkpoints of `ouda adapt`. Each is a whole model, and the newest is where a job resumes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from torch import Tensor
 
 from ouda_core.engine.engine import Engine
-from ouda_core.saving.model_file import save_model
+from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, save_model
+from ouda_core.support.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,15 @@ class Snapshots:
     def files(self) -> list[Path]:
         """The oldest first."""
         return sorted(self.folder.glob(f"step-{'[0-9]' * 10}.ouda"))
+
+    def newest_whole(self) -> ModelFile:
+        """A copy that was cut short, or a failing disk, can damage the newest."""
+        for file in reversed(self.files()):
+            with suppress(TruncatedModel):
+                return read_model(file)
+        raise UserError(
+            f"every snapshot in {self.folder} is damaged: delete it, or start anew with --overwrite"
+        )
 
     def take(
         self, step: int, engine: Engine, extra: Mapping[str, Any], tensors: Mapping[str, Tensor]

@@ -19,7 +19,7 @@ from ouda_core.engine.source import Source
 from ouda_core.fitting.stage import embed_source
 from ouda_core.fitting.wrapping import WRAPPED, Wrapped, embed_batches, loader_random
 from ouda_core.inputs.fingerprints import samples_fingerprint
-from ouda_core.inputs.matching import checked, conform
+from ouda_core.inputs.matching import checked, conform, lack_of_labels
 from ouda_core.inputs.prepare import require_preprocessing
 from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.method import Memory
@@ -59,7 +59,12 @@ class Loader:
         own, method = self._own, self.settings.method
         if method is None:
             return own
-        asked = self._draw_up(self.resolver, own.backbone, method, has_source=self._has_source)
+        # What the file's memories took from the source is as good as the source, to a method with the same.
+        had_source = self._has_source or self.saved.description.source is not None
+        asked = self._draw_up(self.resolver, own.backbone, method, has_source=had_source)
+        needed = [_kind(each) for each in asked.method.memories if each.component.has("consolidate")]
+        if not self._has_source and any(kind not in self._held_for(asked) for kind in needed):
+            asked = self._draw_up(self.resolver, own.backbone, method, has_source=False)
         return own if asked.method.as_config() == own.method.as_config() else asked
 
     def engine(self, checkpoint: ModelFile | None = None) -> Engine:
@@ -105,7 +110,7 @@ class Loader:
         self, resolver: Resolver, backbone: Chosen[Backbone], method: Any, *, has_source: bool
     ) -> Blueprint:
         saved = self.saved.description
-        return draw_up(
+        drawn = draw_up(
             resolver,
             saved.inputs,
             saved.classes,
@@ -114,6 +119,7 @@ class Loader:
             seed=saved.seed,
             has_source=has_source,
         )
+        return replace(drawn, reading=saved.reading)
 
     def _backbone(self, resolver: Resolver) -> Chosen[Backbone]:
         """Choosing a backbone imports only what is installed. Building it is what runs the file's choice."""
@@ -135,12 +141,16 @@ class Loader:
             )
         return backbone
 
+    def _held_for(self, blueprint: Blueprint) -> list[dict[str, Any]]:
+        """The file's memories, if they saw the source through the same cut."""
+        old = self._own.method
+        return [_kind(each) for each in old.memories] if cut_for(old) == cut_for(blueprint.method) else []
+
     def _consolidated(self) -> dict[int, dict[str, Tensor]]:
-        """The fitted state of the new method's memories, where the file holds the same for the same cut."""
-        old, new = self._own.method, self.blueprint.method
-        held = [_kind(each) for each in old.memories] if cut_for(old) == cut_for(new) else []
+        """The fitted state of the new method's memories, where the file holds the same."""
+        held = self._held_for(self.blueprint)
         kept = {}
-        for index, memory in enumerate(new.memories):
+        for index, memory in enumerate(self.blueprint.method.memories):
             if not memory.component.has("consolidate"):
                 continue
             if _kind(memory) in held:
@@ -161,9 +171,10 @@ class Loader:
         if self.settings.source is None:
             return None
         require_preprocessing(blueprint.inputs, engine.network)
-        read = checked(self.resolver.dataset(self.settings.source, ("source",)).component.read(), "source")
-        if read.labels is None:
-            raise self.document.error(("source",), "has no labels")
+        dataset = self.resolver.dataset(self.settings.source, ("source",), blueprint.reading)
+        read = checked(dataset.component.read(), "source")
+        if lack := lack_of_labels(read):
+            raise self.document.error(("source",), lack)
         samples = conform(read, blueprint.inputs, blueprint.classes, "source", skip_unknown=False)
         self.notes += [f"source: {note}" for note in samples.notes]
         self._require_same_source(key := samples_fingerprint(samples), engine)

@@ -36,6 +36,10 @@ FORMAT = 1
 _METADATA_KEY = "ouda"
 
 
+class TruncatedModel(UserError):
+    """The file is not whole, so no version of ouda can read it."""
+
+
 class Description(BaseModel):
     """The JSON of a model file. docs/deploy.md explains each key."""
 
@@ -49,6 +53,7 @@ class Description(BaseModel):
     method: dict[str, Any]
     method_names: tuple[str, ...]
     origins: dict[str, str] = {}
+    reading: dict[str, Any] = {}
     seed: int
     source: str | None
     unchanged: list[str]
@@ -88,6 +93,7 @@ def save_model(
         method=blueprint.method.as_config(),
         method_names=blueprint.method.names,
         origins=_origins(blueprint),
+        reading=dict(blueprint.reading),
         seed=blueprint.seed,
         source=engine.source_fingerprint,
         unchanged=unchanged,
@@ -99,7 +105,8 @@ def save_model(
         | under("live", {key: live[key] for key in live.keys() - set(unchanged)})
         | under("extra", extra_tensors or {})
     )
-    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(description.model_dump())})
+    written = description.model_dump(exclude=None if description.reading else {"reading"})
+    write_tensors(file, tensors, {_METADATA_KEY: json.dumps(written)})
 
 
 def _origins(blueprint: Blueprint) -> dict[str, str]:
@@ -134,8 +141,10 @@ def read_model(file: Path) -> ModelFile:
                 )
             description, names = Description(**written), opened.keys()
             return ModelFile(file, description, {name: opened.get_tensor(name).clone() for name in names})
-    except (SafetensorError, OSError) as error:
-        raise UserError(f"{file} is truncated, or is not a model file: {error}") from error
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error}") from error
+    except SafetensorError as error:
+        raise TruncatedModel(f"{file} is truncated, or is not a model file: {error}") from error
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError) as error:
         raise UserError(f"{file} holds tensors, but is not a model that ouda saved") from error
 

@@ -6,7 +6,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-from ruamel.yaml import YAML
+
+from ouda_core.config.plan import plan_run
+from ouda_core.config.reading import open_config
 
 PROJECT = Path(__file__).parents[2]
 PAGE = (PROJECT / "docs/data.md").read_text(encoding="utf-8")
@@ -47,7 +49,7 @@ def test_the_page_names_every_dataset_and_option():
         assert [word for word in (name, *dataset.Options.model_fields) if f"`{word}`" not in PAGE] == []
 
 
-def test_the_examples_read(tree, monkeypatch, fitted, class_names):
+def test_the_examples_read(tree, monkeypatch, class_names):
     root = tree(
         *(
             f"office31/{domain}/images/{name}/1.jpg"
@@ -65,8 +67,6 @@ def test_the_examples_read(tree, monkeypatch, fitted, class_names):
     examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
     assert len(examples) == 3
     for example in examples:
-        config = YAML(typ="safe").load(example)
-        source, target = (
-            DATASETS[config[side].pop("name")](**config[side]).read() for side in ("source", "target")
-        )
-        assert class_names(fitted(source, target)) == ["mug", "pen"]
+        (root / "example.yaml").write_text(example)
+        (target,) = plan_run(open_config("example.yaml", [])).targets
+        assert class_names(target.samples) == ["mug", "pen"]

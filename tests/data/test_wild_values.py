@@ -30,3 +30,10 @@ def test_ordinary_columns_raise_no_alarm():
     sparse = (random.normal(size=2000) - 2).clip(0)
     columns = [np.arange(2000), np.arange(2000) - 1000, rare, sparse, random.lognormal(0, 2, 2000)]
     assert notes(np.stack(columns, axis=1)) == ()
+
+
+def test_adapt_searches_a_bare_npy(cli, model, target):
+    vectors = target.copy()
+    vectors[5, 2] = -999
+    np.save("t.npy", vectors)
+    assert "-999 in row 5, column 2" in " ".join(cli("adapt", model, "t.npy", "--out", "a.csv").err.split())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import field_validator
@@ -20,6 +21,7 @@ from ouda_plugins.datasets.reading.names import class_name, listing, natural
 from ouda_plugins.datasets.reading.pixel_range import rescaled
 
 _KEYS = ("x", "y", "classes", "files")
+_REMEMBERED = {"flatten", "unlabelled"}
 
 
 class Arrays(Dataset):
@@ -50,6 +52,9 @@ class Arrays(Dataset):
     def recognises(cls, path: Path) -> bool:
         return path.is_file() and path.suffix.lower() in ARRAY_SUFFIXES
 
+    def adopt(self, remembered: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {key: value for key, value in remembered.items() if key in _REMEMBERED}
+
     def read(self) -> Samples:
         path = self.options.path
         notes: list[str] = []
@@ -72,7 +77,10 @@ class Arrays(Dataset):
         files = (
             texts(one_per_sample(arrays["files"], len(x), f"{path}: `files`")) if "files" in keys else None
         )
-        return Samples(inputs=x, labels=labels, classes=classes, names=files, notes=notes)
+        remembered = self.options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
+        return Samples(
+            inputs=x, labels=labels, classes=classes, names=files, notes=notes, remembered=remembered
+        )
 
     @property
     def _from_matlab(self) -> bool:

@@ -1,7 +1,9 @@
 """Rows of `label index:value …`, through scikit-learn."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -31,6 +33,9 @@ class Libsvm(Dataset):
     @classmethod
     def recognises(cls, path: Path) -> bool:
         return text_kind(path) == "libsvm"
+
+    def adopt(self, remembered: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {key: remembered.get(key) for key in ("first_index", "width", "unlabelled")}
 
     def read(self) -> Samples:
         from sklearn.datasets import load_svmlight_file
@@ -65,4 +70,5 @@ class Libsvm(Dataset):
         names = class_names(written.texts, self.options.unlabelled, written.where, notes)
         labels, classes = numbered(names) if names else (None, [])
         inputs = np.asarray(matrix[:, first:].toarray())
-        return Samples(inputs=inputs, labels=labels, classes=classes, notes=notes)
+        remembered = {"first_index": first, "width": width, "unlabelled": self.options.unlabelled}
+        return Samples(inputs=inputs, labels=labels, classes=classes, notes=notes, remembered=remembered)

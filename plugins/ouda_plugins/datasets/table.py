@@ -1,6 +1,10 @@
 """A table of features: one row for each sample."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -9,16 +13,18 @@ from ouda_plugins.datasets.reading.kinds import text_kind
 from ouda_plugins.datasets.reading.label_file import LabelFileOptions, WrittenLabels, read_labels
 from ouda_plugins.datasets.reading.labels import class_names, numbered
 from ouda_plugins.datasets.reading.names import is_number
-from ouda_plugins.datasets.reading.text_rows import rows
+from ouda_plugins.datasets.reading.text_rows import TOP_LINES, rows
 from ouda_plugins.datasets.tabular.arff import read_arff
 from ouda_plugins.datasets.tabular.excel import read_sheet
 from ouda_plugins.datasets.tabular.grid import Grid
 from ouda_plugins.datasets.tabular.header import grid_of
-from ouda_plugins.datasets.tabular.roles import id_and_feature_places, label_place
+from ouda_plugins.datasets.tabular.roles import id_and_feature_places, label_place, roles_as_before
 from ouda_plugins.datasets.tabular.values import feature_values
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm", ".xls")
+_LAYOUT = ("sheet", "separator", "header")
+_REMEMBERED = {*_LAYOUT, "label", "id", "ignore", "decimal_comma", "unlabelled"}
 
 
 class Table(Dataset):
@@ -49,6 +55,28 @@ class Table(Dataset):
         by_suffix = path.is_file() and path.suffix.lower() in (*_PARQUET, *_EXCEL, ".arff")
         return by_suffix or text_kind(path) == "table"
 
+    def adopt(self, remembered: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Only what fits: a later file may lack the labels, or have been saved by another program."""
+        own = self.options.model_dump(exclude_defaults=True)
+        expected = {key: remembered[key] for key in ("label", "id", "ignore") if key in remembered}
+        for layout in ({key: remembered[key] for key in _LAYOUT if key in remembered}, {}):
+            with suppress(UserError):
+                grid = Table(**layout | expected | own)._open(TOP_LINES)
+                if len(grid.header) == 1 and "separator" in layout:
+                    continue
+                cells = (cell for row in range(min(len(grid), TOP_LINES)) for cell in grid.cells(row))
+                has_points = any(is_number(cell) and "." in cell for cell in cells)
+                taken = (self.options.label, self.options.id, *self.options.ignore)
+                return (
+                    layout
+                    | roles_as_before(grid, remembered, taken)
+                    | {
+                        "decimal_comma": bool(remembered.get("decimal_comma")) and not has_points,
+                        "unlabelled": remembered.get("unlabelled"),
+                    }
+                )
+        return {}  # Reading it gives the message.
+
     def read(self) -> Samples:
         options, grid = self.options, self._open()
         if not len(grid):
@@ -59,6 +87,11 @@ class Table(Dataset):
         ids = [] if identifier is None else grid.column(identifier)
         names = self._class_names(grid, label, ids)
         labels, classes = numbered(names) if names else (None, [])
+        remembered = options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
+        if "label" in remembered and label is not None:
+            remembered["label"] = grid.header[label]
+        if remembered and not grid.named:
+            remembered["width"] = len(grid.header)
         return Samples(
             inputs=inputs,
             labels=labels,
@@ -66,9 +99,10 @@ class Table(Dataset):
             names=[name or str(row) for row, name in enumerate(ids)] if any(ids) else None,
             columns=[grid.header[place] for place in features] if grid.named else None,
             notes=grid.notes,
+            remembered=remembered,
         )
 
-    def _open(self) -> Grid:
+    def _open(self, most_rows: int | None = None) -> Grid:
         options, path = self.options, self.options.path
         suffix = path.suffix.lower()
         if suffix in _PARQUET:
@@ -79,7 +113,7 @@ class Table(Dataset):
             return read_arff(path)
         expected = [name for name in (options.label, options.id, *options.ignore) if name]
         if suffix not in _EXCEL:
-            return grid_of(path, rows(path, options.separator), options.header, expected)
+            return grid_of(path, islice(rows(path, options.separator), most_rows), options.header, expected)
         table, notes = read_sheet(path, options.sheet)
         grid = grid_of(path, table, options.header, expected, unit="row")
         grid.notes[:0] = notes

@@ -78,7 +78,7 @@ def confusion_pictures(run: Run) -> list[Picture]:
 
 
 def confusion(title: str, classes: Sequence[str], labels: np.ndarray, answers: np.ndarray) -> Figure:
-    sizes = np.bincount(labels, minlength=len(classes))
+    sizes = np.bincount(labels[labels >= 0], minlength=len(classes))
     shown = _commonest(sizes)
     counts = np.stack([np.bincount(answers[labels == each], minlength=len(classes))[shown] for each in shown])
     percent = 100 * counts / np.maximum(sizes[shown], 1)[:, None]

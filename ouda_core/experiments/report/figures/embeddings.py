@@ -109,10 +109,12 @@ def _by_class(details: Mapping[str, np.ndarray], first: int, last: int) -> Figur
     everywhere = np.concatenate(groups)
     for axes, (title, (_, labels)), points in zip(all_axes, views.items(), groups, strict=True):
         axes.update_datalim(everywhere)
-        if labels in details:
-            _scatter_classes(axes, points, details[labels])
-        else:
-            axes.scatter(points[:, 0], points[:, 1], s=9, color="#888888", linewidths=0)
+        classes = details.get(labels, np.full(len(points), -1))
+        known = classes >= 0
+        if not known.all():
+            axes.scatter(points[~known, 0], points[~known, 1], s=9, color="#888888", linewidths=0)
+        if known.any():
+            _scatter_classes(axes, points[known], classes[known])
         _frame(axes, f"{title} ({name})")
     return figure
 

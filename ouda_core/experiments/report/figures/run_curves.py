@@ -32,9 +32,11 @@ def accuracy(run: Run) -> Figure:
             "samples seen so far": run.series("seen_accuracy"),
         }
     if "correct" in run.steps[0]:
-        steps, sizes = run.series("samples")
+        steps = run.series("samples")[0]
+        scored = np.cumsum([step.get("labelled", step["samples"]) for step in run.steps])
+        scored = np.where(scored > 0, scored, np.nan)
         series["all answers so far"] = {
-            name.replace("_", " "): (steps, 100 * run.series("correct", name)[1].cumsum() / sizes.cumsum())
+            name.replace("_", " "): (steps, 100 * run.series("correct", name)[1].cumsum() / scored)
             for name in ("online", "unseen", "source_only")
         }
     if domains := run.steps[-1].get("domain_accuracy"):

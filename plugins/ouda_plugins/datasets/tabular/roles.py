@@ -1,8 +1,9 @@
 """Which columns of a table are the label, the id and the features."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 from ouda_core import UserError
 from ouda_plugins.datasets.reading.names import ID_COLUMNS, LABEL_COLUMNS, listing
@@ -57,6 +58,24 @@ def id_and_feature_places(
     if not features:
         raise UserError(f"{path} has no column of features, only {listing(header)}.")
     return (ids[0] if ids else None), features
+
+
+def roles_as_before(grid: Grid, source: Mapping[str, Any], taken: Collection[str | None]) -> dict[str, Any]:
+    """The source's `label`, `id` and `ignore`, as far as the grid has those columns and they are free."""
+    if "width" in source:  # Its columns had only numbers, which hold if at most a last label is missing.
+        lacks_label = source.get("label") == str(source["width"]) == str(len(grid.header) + 1)
+        if grid.named or not (len(grid.header) == source["width"] or lacks_label):
+            return {}
+    elif not grid.named:
+        return {}
+    spelling = {name.casefold(): name for name in grid.header} | {name: name for name in grid.header}
+
+    def found(name: str | None) -> str | None:
+        here = name and spelling.get(name, spelling.get(name.casefold()))
+        return None if here in taken else here
+
+    ignore = list(filter(None, map(found, source.get("ignore", ()))))
+    return {"label": found(source.get("label")), "id": found(source.get("id")), "ignore": ignore}
 
 
 def _refuse_nameless_values(grid: Grid) -> None:
