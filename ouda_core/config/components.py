@@ -12,9 +12,12 @@ from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import Dataset
 from ouda_core.interfaces.facts import Facts
 from ouda_core.registry.catalogue import Registry
+from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import UserError, suggest
 
 ComponentT = TypeVar("ComponentT", bound=Component, covariant=True)
+# Plugins were written for these when no built-in read them, and must keep their files.
+_LEFT_TO_PLUGINS = ("", ".arff", ".dat", ".data", ".libsvm", ".mat", ".svm", ".xls", ".xlsm", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,9 @@ class Resolver:
             hint = suggest(first_word, names)
             nearest = f"; for a named data set, {hint}" if hint.endswith("?") else ""
             raise self.document.error(key, f"{path} does not exist{nearest}")
+        if path.is_file() and path.suffix.lower() in _LEFT_TO_PLUGINS:
+            listed = self.registry.listed("dataset")
+            names = [each.entry.name for each in sorted(listed, key=lambda each: each.origin == PROJECT)]
         for name in names:
             try:
                 dataset = self.registry.load("dataset", name)

@@ -138,6 +138,7 @@ def test_ids_may_hold_other_separators(read, name, header):
         ("1.5,-2\n0.25,1e3\n", {}, None),
         (" 1.5  -2\n 0.25 1e3\n", {"name": "a.txt"}, None),
         ("# width depth\n1.5\t-2\n0.25\t1e3\n", {"name": "a.dat"}, None),
+        ("# width depth\n1.5 -2\n0.25 1e3\n", {"name": "a.dat"}, None),
         ("1,5;-2\n0,25;1e3\n", {"decimal_comma": True}, None),
         ("Parts\n1.5,-2\n0.25,1e3\n", {"header": False}, None),
         ("1.5,-2,mug\n0.25,1e3,pen\n", {"label": 3, "name": "a.data"}, ["mug", "pen"]),

@@ -159,3 +159,9 @@ def test_the_fields_tables(real_data):
     ):
         samples = Table(path=tables / data, labels=tables / labels).read()
         assert (samples.inputs.shape, samples.classes) == ((rows, 8), ["0", "1"])
+
+
+def test_a_refusal_names_the_other_sheets(tmp_path):
+    pytest.importorskip("fastexcel")
+    with pytest.raises(UserError, match="`About`, `May`; `sheet` chooses"):
+        Table(path=workbook(tmp_path / "a.xlsx", About=[["Parts"], ["by Ada"]], May=[[1, 2]])).read()

@@ -78,7 +78,15 @@ class Table(Dataset):
         return {}  # Reading it gives the message.
 
     def read(self) -> Samples:
-        options, grid = self.options, self._open()
+        grid = self._open()
+        told = list(grid.notes)
+        try:
+            return self._samples(grid)
+        except UserError as error:  # The choice of the sheet or of the header may be the cause.
+            raise UserError(" ".join([str(error), *told])) from None
+
+    def _samples(self, grid: Grid) -> Samples:
+        options = self.options
         if not len(grid):
             raise UserError(f"{options.path} has a header but no rows.")
         label = label_place(grid, options.label, (options.id, *options.ignore))

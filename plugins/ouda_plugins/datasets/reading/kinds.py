@@ -12,8 +12,8 @@ from ouda_plugins.datasets.reading.text_rows import TOP_LINES, rows, top_lines
 
 DELIMITED_SUFFIXES = (".csv", ".tsv")
 _LIST_SUFFIXES = (".txt", ".lst", ".list")
-_LIBSVM_SUFFIXES = (".libsvm", ".svm", ".svmlight")
-_OPEN_SUFFIXES = (".txt", ".dat", ".data", ".tab", ".train", ".test", ".t", ".scale", "")
+_LIBSVM_SUFFIXES = (".libsvm", ".svm")
+_OPEN_SUFFIXES = (".txt", ".dat", ".data", "")
 
 
 def text_kind(path: Path) -> Literal["list", "table", "libsvm"] | None:
@@ -27,7 +27,7 @@ def text_kind(path: Path) -> Literal["list", "table", "libsvm"] | None:
             return "list" if _lists_images(path) else "table"
         top = top_lines(path) if suffix in _OPEN_SUFFIXES else []
     except UserError:  # Reading it gives the same message.
-        return "list" if suffix == ".txt" else "table" if suffix in (*DELIMITED_SUFFIXES, ".dat") else None
+        return "list" if suffix == ".txt" else "table" if suffix in DELIMITED_SUFFIXES else None
     words = [line.partition("#")[0].split()[:TOP_LINES] for line in top]
     if 2 * sum(len(row) > 1 and all(map(_is_pair, row[1:])) for row in words) > len(top):
         return "libsvm"

@@ -50,7 +50,7 @@ def rows(path: Path, separator: str | None = None) -> Iterator[Row]:
                 return
             if text.endswith(_END) or (reader.line_num > start and _holds_rows(cells, separator)):
                 raise csv.Error
-            if text.strip():
+            if text.strip() and (separator, cells[0]) != (" ", "#"):  # Blanks part a comment too.
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error:
@@ -68,15 +68,14 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
 def find_separator(path: Path) -> str:
     top = [re.sub(r'"[^"]*"', "_", line) for line in top_lines(path)]
     common = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in top) > len(top)]
-    if 2 * sum(sum(map(is_number, line.split())) > 1 for line in top) > len(top):
-        common.append(" ")
-    return max(common, key=lambda mark: _fit(top, mark), default=",")
+    spaced = 2 * sum(sum(map(is_number, line.split())) > 1 for line in top) > len(top)
+    return max(common, key=lambda mark: _fit(top, mark), default=" " if spaced else ",")
 
 
 def _fit(top: list[str], separator: str) -> tuple[bool, int]:
     """Numbers hold commas, and ids hold anything. The true separator parts the header as it does the
     rows, and leaves numbers whole and few other separators in the cells."""
-    table = [line.split(None if separator == " " else separator) for line in top]
+    table = [line.split(separator) for line in top]
     width = mode(map(len, table))
     parts_header = any(
         len(cells) == width and not any(map(is_number, re.split(f"[ {_SEPARATORS}]", line)))

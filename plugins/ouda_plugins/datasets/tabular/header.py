@@ -83,10 +83,14 @@ def _extent(cells: list[str]) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
 
 
+def _places_of_values(cells: list[str]) -> set[int]:
+    return {place for place, cell in enumerate(cells) if is_number(cell) or cell.lower() in ("true", "false")}
+
+
 def _is_data(rows: list[list[str]], width: int, known: set[str]) -> bool:
     """Whether the first of these rows is a sample. Columns may be named by numbers, such as wavelengths."""
     cells, *below = rows
-    numbers = {place for place, cell in enumerate(cells) if is_number(cell)}
+    numbers = _places_of_values(cells)
     if _extent(cells) < width or not numbers:
         return False
     if not cells[0] and all(row[0].isdigit() or not is_number(row[0]) for row in below):
@@ -98,5 +102,5 @@ def _is_data(rows: list[list[str]], width: int, known: set[str]) -> bool:
             return False
     if any(cells[:width] == [str(start + place) for place in range(width)] for start in (0, 1)):
         return False  # What pandas calls columns that have no names.
-    as_below = bool(below) and numbers == {place for place, cell in enumerate(below[0]) if is_number(cell)}
+    as_below = bool(below) and numbers == _places_of_values(below[0])
     return as_below or 2 * len(numbers) >= width
