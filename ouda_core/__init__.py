@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ouda_core.interfaces.discrepancy import Discrepancy
     from ouda_core.interfaces.facts import Facts
     from ouda_core.interfaces.method import Aligner, Memory, Notice
-    from ouda_core.interfaces.model import Model
+    from ouda_core.interfaces.model import Layer, Model
     from ouda_core.interfaces.state import Stateful
     from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
     from ouda_core.registry.hooks import Entry, hookimpl
@@ -32,7 +32,7 @@ _MODULES = {
     "support.errors": ("UserError",),
     "interfaces.facts": ("Facts",),
     "interfaces.method": ("Aligner", "Memory", "Notice"),
-    "interfaces.model": ("Model",),
+    "interfaces.model": ("Layer", "Model"),
     "toolkit.neighbours": ("NeighbourIndex",),
     "interfaces.state": ("Stateful",),
     "interfaces.stream": ("Delivery", "Stream", "TargetLayout"),
@@ -52,6 +52,7 @@ __all__ = [
     "Entry",
     "Facts",
     "InputSpec",
+    "Layer",
     "Memory",
     "Model",
     "NeighbourIndex",

@@ -178,7 +178,8 @@ class Adapter:
         with self._prepared(batch) as inputs:
             if len(inputs) == 0:
                 return torch.empty(0, len(self.classes))
-            return self._engine.answer(self._engine.trunk(inputs), fitted=not adapted).logits.softmax(1).cpu()
+            outcome = self._engine.answer(self._engine.receive(inputs), fitted=not adapted)
+            return outcome.logits.softmax(1).cpu()
 
     def reset(self) -> None:
         """Return exactly to the model as fitted."""

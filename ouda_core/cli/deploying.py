@@ -60,11 +60,11 @@ def fit(
 
         from ouda_core.config.plan import plan_source
         from ouda_core.config.reading import open_config
-        from ouda_core.evaluation.diagnostics import fixed_sample
-        from ouda_core.evaluation.evaluator import predict_all
+        from ouda_core.evaluation.evaluator import Labelled, predict_all
         from ouda_core.fitting.stage import fit_plan
         from ouda_core.saving.model_file import save_model
         from ouda_core.support.files import claim
+        from ouda_core.support.rows import fixed_sample
 
         claim(out, overwrite=overwrite)
         document = open_config(*config_and_overrides(words))
@@ -79,7 +79,8 @@ def fit(
         say(f"Saved {out}: {len(plan.blueprint.classes)} classes, to adapt by {method.label}.")
         if source:
             rows = fixed_sample(np.arange(len(source)), _SCORED_SOURCE)
-            right = predict_all(engine, source.outputs, rows).argmax(1) == source.labels[rows].cpu()
+            answers = predict_all(engine, Labelled(source.outputs), rows, fitted=True)
+            right = answers.argmax(1) == source.labels[rows].cpu()
             say(f"It answers {right.float().mean():.1%} of {len(rows):,} source samples rightly.")
         if method.uses_source:
             say("This method draws source batches, so `ouda adapt` will need --source.")

@@ -38,7 +38,7 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
             for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
                 answers.note_skips(batch, report)
                 if batch.names:
-                    outcome = engine.answer(engine.trunk(batch.inputs))
+                    outcome = engine.answer(engine.receive(batch.inputs))
                     journal.write(answers.record(batch, outcome.logits, outcome.source_logits()))
     return answers
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -11,15 +10,18 @@ from torch import Tensor
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.settings import Runtime
 from ouda_core.engine import loop
+from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
 from ouda_core.engine.undo import copy_of, spoilt
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.batches import Embedded, Moment, Reference
 from ouda_core.interfaces.method import Notice
+from ouda_core.interfaces.model import Layer
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
-from ouda_core.trunk.cut import as_module, batch_norms, check_cut, split
+from ouda_core.trunk.cut import as_module, batch_norms, check_cut, example_input, split
+from ouda_core.trunk.layers import find_layers
 from ouda_core.trunk.trunk import Trunk
 
 GIVE_SOURCE = "give the source (`--source`, or `source` in a config or in Python), or choose another method"
@@ -47,6 +49,7 @@ class Engine:
         self.source: Source | None = None
         """Held only for a method that draws source batches."""
         self.source_fingerprint: str | None = None
+        self.class_counts: list[int] | None = None
         self.random = RandomState(blueprint.seed, device)
         with self.random.active():
             layers, model = split(
@@ -57,8 +60,33 @@ class Engine:
                 autocast=runtime.precision == "bfloat16",
             )
             self.trunk = Trunk(layers, network.preprocessing, device, runtime)
+            if blueprint.method.memories_with("correct_layer"):
+                model.layers = find_layers(layers, example_input(network, blueprint.inputs).to(device))
             self.fitted = Learner(deepcopy(model), blueprint.method)
             self.live = Learner(model, blueprint.method)
+
+    def survey(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Show source samples to the memories that correct layers, and return the trunk's output."""
+        model, done = self.live.model, [0] * len(self.live.model.layers)
+
+        def visit(layer: Layer, values: Tensor) -> Tensor:
+            start, done[layer.index] = done[layer.index], done[layer.index] + len(values)
+            for memory in self.live.correcting:
+                memory.survey_layer(model, layer, values, labels[start : done[layer.index]].to(self.device))
+            return values
+
+        with self.random.active():
+            return self.trunk(inputs, model.layers, visit)
+
+    def take_shares(self, counts: list[int] | None) -> None:
+        """Tell the components how many source samples each class had."""
+        self.class_counts = counts
+        if counts:
+            with plain_mode(self.device):
+                # Jeffreys' half a sample for each class, so that none is impossible.
+                smoothed = torch.tensor(counts, device=self.device) + 0.5
+                for learner in (self.live, self.fitted):
+                    learner.model.shares = smoothed / smoothed.sum()
 
     def consolidate(
         self, source: Source | None, kept: Mapping[int, Mapping[str, Tensor]] | None = None
@@ -68,6 +96,8 @@ class Engine:
         Without a source, `kept` has the state that memories, by position, took from it earlier.
         """
         method = self.blueprint.method
+        if source is not None:
+            self.take_shares(source.labels.bincount(minlength=len(self.blueprint.classes)).tolist())
         with self.random.active():
             for index, memory in enumerate(self.live.memories):
                 if source is not None:
@@ -92,20 +122,22 @@ class Engine:
                 f"`{self.blueprint.method.label}` draws source batches as it adapts: {GIVE_SOURCE}"
             )
 
-    def receive(self, inputs: Tensor | None, outputs: Tensor | None = None) -> loop.Arrival:
-        """Run the trunk, unless its `outputs` are at hand. Then only views need the `inputs`."""
-        if outputs is None:
-            assert inputs is not None
-            outputs = self.trunk(inputs)
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether a step needs more of a batch than the plain trunk's output."""
+        return bool(self.blueprint.method.views or self.live.correcting)
 
-        def view() -> Tensor:
-            assert inputs is not None
-            assert self.network.augment is not None
-            return self.trunk(self.network.augment(inputs.to(self.device)))
+    def receive(self, inputs: Tensor | None, outputs: Tensor | None = None) -> Arrival:
+        """A batch to step on or to answer. `outputs` are the plain trunk's, if they are at hand."""
+        return Arrival(
+            self.trunk,
+            inputs,
+            outputs,
+            self.network.augment,
+            lambda each: self.answer(each, fitted=True).logits,
+        )
 
-        return loop.Arrival(outputs, view, cache(lambda: self.answer(outputs, fitted=True).logits))
-
-    def step(self, batch: loop.Arrival) -> loop.Outcome:
+    def step(self, batch: Arrival) -> loop.Outcome:
         """Adapt to a batch and answer it. A step that fails changes nothing."""
         self.require_source()
         with plain_mode(self.device):
@@ -132,17 +164,18 @@ class Engine:
                 return replace(outcome, logits=outcome.source_logits())
         return outcome
 
-    def preview(self, batch: loop.Arrival) -> loop.Outcome:
+    def preview(self, batch: Arrival) -> loop.Outcome:
         """Answer a batch of the stream before adapting to it. Changes nothing."""
         return self._answer(self.live, batch, "before")
 
-    def answer(self, outputs: Tensor, *, fitted: bool = False) -> loop.Outcome:
+    def answer(self, batch: Arrival, *, fitted: bool = False) -> loop.Outcome:
         """Answer each sample on its own, by the live or the fitted composition. Changes nothing."""
-        return self._answer(self.fitted if fitted else self.live, self.receive(None, outputs), "predict")
+        return self._answer(self.fitted if fitted else self.live, batch, "predict")
 
-    def _answer(self, learner: Learner, batch: loop.Arrival, moment: Moment) -> loop.Outcome:
+    def _answer(self, learner: Learner, batch: Arrival, moment: Moment) -> loop.Outcome:
         with self.random.active(advance=False):
-            target = (learner.model.embed if moment == "predict" else learner.embed_target)(batch.outputs)
+            outputs = batch.outputs(None if learner is self.fitted else learner)
+            target = (learner.model.embed if moment == "predict" else learner.embed_target)(outputs)
             # The fitted composition cannot ask for its own answer.
             source_logits = (lambda: target.logits) if learner is self.fitted else batch.source_logits
             logits = learner.refine(target, moment, source_logits)[-1]

@@ -11,7 +11,7 @@ from ouda_core.engine.descent import Descent
 from ouda_core.engine.statistics import Statistics
 from ouda_core.interfaces.batches import Answer, Embedded, Moment
 from ouda_core.interfaces.method import Aligner, Memory
-from ouda_core.interfaces.model import Model
+from ouda_core.interfaces.model import Layer, Model
 from ouda_core.interfaces.state import Stateful, under, within
 from ouda_core.trunk.cut import Cut, batch_norms
 
@@ -27,6 +27,7 @@ class Learner:
         self.method = method
         self.aligners = [each.fresh() for each in method.aligners]
         self.memories = [each.fresh() for each in method.memories]
+        self.correcting = [each for each in self.memories if each.has("correct_layer") and model.layers]
         self.statistics = Statistics(
             batch_norms(model.encoder, cut_for(method)),
             method.settings.statistics or "source",
@@ -47,6 +48,11 @@ class Learner:
     def descent(self) -> Descent:
         extra = [weight for component in self._components.values() for weight in component.parameters()]
         return Descent(self.model, extra, self.method.settings.optimizer)
+
+    def correct_layer(self, layer: Layer, values: Tensor, *, track: bool) -> Tensor:
+        for memory in self.correcting:
+            values = memory.correct_layer(self.model, layer, values, track)
+        return values
 
     def embed_target(self, outputs: Tensor, *, track: bool = False) -> Embedded:
         with self.statistics.of_target(len(outputs), track=track):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.learner import Learner
 from ouda_core.engine.source import Source
 from ouda_core.interfaces.batches import Answer, Embedded, Reference
@@ -15,18 +16,6 @@ from ouda_core.interfaces.method import Memory, Notice
 
 class NotFiniteError(ArithmeticError):
     """A loss or an answer was NaN or infinite."""
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """A batch of the stream."""
-
-    outputs: Tensor
-    """The trunk's output."""
-    view: Callable[[], Tensor]
-    """Computes the trunk's output for a fresh augmentation of the batch."""
-    source_logits: Callable[[], Tensor]
-    """Computes the fitted composition's answer at the first call, and keeps it."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +31,14 @@ class Outcome:
 
 def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
     method, model = learner.method, learner.model
+    outputs = batch.outputs(learner, track=True)
     iterations = method.settings.iterations if method.descends else 0
     losses: dict[str, Tensor] = {}
     total = torch.zeros((), device=model.device)
     for iteration in range(iterations):
         with torch.enable_grad():
-            target = learner.embed_target(batch.outputs, track=iteration == 0)
-            views = tuple(learner.embed_target(batch.view()) for _ in range(method.views))
+            target = learner.embed_target(outputs, track=iteration == 0)
+            views = tuple(learner.embed_target(batch.view(learner)) for _ in range(method.views))
             losses = _losses(learner, replace(target, views=views), source)
             loss = torch.stack(list(losses.values())).sum()
             total += loss.detach()
@@ -58,7 +48,7 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
             learner.descent.step(loss, len(target))
     _require_finite(total, "the loss")
 
-    target = learner.embed_target(batch.outputs, track=iterations == 0)
+    target = learner.embed_target(outputs, track=iterations == 0)
     _require_finite(target.logits, "the model's output")
     chain = learner.refine(target, "before", batch.source_logits)
     notices: list[tuple[Memory | None, Notice]] = []

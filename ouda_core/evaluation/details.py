@@ -9,12 +9,11 @@ from torch import Tensor
 
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
-from ouda_core.evaluation.diagnostics import fixed_sample
-from ouda_core.evaluation.evaluator import Evaluator, predict_all
+from ouda_core.evaluation.evaluator import Evaluator, Labelled, predict_all
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.state import under
 from ouda_core.support.files import write_tensors
-from ouda_core.support.rows import Rows
+from ouda_core.support.rows import fixed_sample
 
 FORMAT = 1
 _PLOTTED = 400
@@ -41,9 +40,11 @@ class Details:
     def after_step(self, number: int, batch: Embedded | None) -> None:
         if number not in self._due:
             return
-        target = self._embed(self._evaluator.data.outputs, self._target_rows)
+        # The source did not drift, so the stream's corrections of the trunk are not for it.
+        source = self._embed(Labelled(self._source.outputs), self._source_rows, corrected=False)
+        target = self._embed(self._evaluator.data, self._target_rows, corrected=number > 0)
         kept = {
-            "source": self._embed(self._source.outputs, self._source_rows).features,
+            "source": source.features,
             "target": target.features,
         }
         if batch is not None:
@@ -52,8 +53,10 @@ class Details:
             kept |= {"recalled": recalled.features, "recalled_labels": recalled.labels}
         self._kept |= under(f"step.{number}", {name: each.cpu() for name, each in kept.items()})
 
-    def _embed(self, outputs: Rows, rows: np.ndarray) -> Embedded:
-        pieces = [self._engine.embed(batch) for _, batch in outputs.chunks(rows)]
+    def _embed(self, data: Labelled, rows: np.ndarray, *, corrected: bool) -> Embedded:
+        engine = self._engine
+        batches = data.arrivals(engine, rows, fitted=not corrected)
+        pieces = [engine.embed(batch.outputs(engine.live if corrected else None)) for batch in batches]
         return Embedded(
             trunk=torch.cat([piece.trunk for piece in pieces]),
             features=torch.cat([piece.features for piece in pieces]),
@@ -63,11 +66,12 @@ class Details:
     def write(self, file: Path) -> None:
         evaluator, source = self._evaluator, self._source
         scored = fixed_sample(np.arange(len(source)), _SCORED)
+        on_source = predict_all(self._engine, Labelled(source.outputs), scored, fitted=True)
         tensors = self._kept | {
             "evaluation.source_only": evaluator.source_only.argmax(1),
             "evaluation.last": evaluator.latest().argmax(1),
             "source.labels": source.labels[scored],
-            "source.predictions": predict_all(self._engine, source.outputs, scored, fitted=True).argmax(1),
+            "source.predictions": on_source.argmax(1),
             "plotted.source_labels": source.labels[self._source_rows],
         }
         if (labels := evaluator.data.labels) is not None:

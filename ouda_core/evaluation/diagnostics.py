@@ -15,10 +15,7 @@ from ouda_core.evaluation.evaluator import Evaluator
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.support.isolation import plain_mode
-
-
-def fixed_sample(rows: np.ndarray, size: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:size])
+from ouda_core.support.rows import fixed_sample
 
 
 class Diagnostics:

@@ -1,20 +1,23 @@
 """The five accuracies. Evaluating changes no state of the engine and draws none of its random numbers."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.engine import Engine
 from ouda_core.evaluation.scores import accuracy, nuclear_norm, scores, tally
 from ouda_core.interfaces.stream import Delivery, TargetLayout
 from ouda_core.support.rows import Rows
 
 MOST_EVALUATIONS = 25
+# Where a network's layers are corrected, an evaluation cannot use the cache: it costs as much as the stream.
+MOST_THROUGH_THE_TRUNK = 2
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,27 @@ class Labelled:
     """The trunk's output for a data set, and its labels if it has any; -1 where one is missing."""
 
     outputs: Rows
-    labels: np.ndarray | None
+    labels: np.ndarray | None = None
+    inputs: Rows | None = None
+    """For the live model, if its memories correct the trunk's layers."""
+
+    def arrivals(self, engine: Engine, rows: np.ndarray, *, fitted: bool = False) -> Iterator[Arrival]:
+        if fitted or not engine.live.correcting:
+            return (engine.receive(None, outputs) for _, outputs in self.outputs.chunks(rows))
+        assert self.inputs is not None
+        return (engine.receive(inputs, self.outputs.take(some)) for some, inputs in self.inputs.chunks(rows))
 
 
-def predict_all(engine: Engine, outputs: Rows, rows: np.ndarray, *, fitted: bool = False) -> Tensor:
-    chunks = outputs.chunks(rows)
-    return torch.cat([engine.answer(batch, fitted=fitted).logits.softmax(1).cpu() for _, batch in chunks])
+def predict_all(engine: Engine, data: Labelled, rows: np.ndarray, *, fitted: bool = False) -> Tensor:
+    batches = data.arrivals(engine, rows, fitted=fitted)
+    return torch.cat([engine.answer(batch, fitted=fitted).logits.softmax(1).cpu() for batch in batches])
 
 
 class Evaluator:
     def __init__(
         self,
         engine: Engine,
-        target: Rows,
+        target: Labelled,
         layout: TargetLayout,
         deliveries: Sequence[Delivery],
         test: Labelled | None,
@@ -48,13 +59,15 @@ class Evaluator:
             self._first_seen[delivery.rows] = number
         self._streamed = np.flatnonzero(self._first_seen <= len(deliveries))
         scored = layout.labels is not None and layout.labels[self._streamed].max() >= 0
-        self._target = Labelled(target, layout.labels if scored else None)
+        self._target = target if scored else replace(target, labels=None)
         self.data = test or self._target
         self.rows = np.arange(len(test.outputs)) if test else self._streamed
         self._visited = _visited_domains(deliveries, layout.domains)
-        self._due = _evaluated_steps(len(deliveries), every, self._visited)
+        costly = any(layer.spatial for layer in engine.live.model.layers)
+        spread = math.ceil(len(deliveries) / (MOST_THROUGH_THE_TRUNK if costly else MOST_EVALUATIONS))
+        self._due = _evaluated_steps(len(deliveries), spread if every is None else every, self._visited)
 
-        self.source_only = predict_all(engine, self.data.outputs, self.rows, fitted=True)
+        self.source_only = predict_all(engine, self.data, self.rows, fitted=True)
         on_stream = predict_all(engine, target, self._streamed, fitted=True) if test else self.source_only
         self.source_predictions = torch.zeros(len(layout), dtype=torch.long)
         """The source model's answer for each streamed row of the target."""
@@ -93,7 +106,7 @@ class Evaluator:
         if self.data is self._target:
             predictions = predictions[torch.as_tensor(is_seen)]
         else:
-            predictions = predict_all(self._engine, self._target.outputs, seen).argmax(1)
+            predictions = predict_all(self._engine, self._target, seen).argmax(1)
         right = predictions.numpy() == self._target.labels[seen]
         record["seen_accuracy"] = 100 * float(right.mean())
         if self._visited:
@@ -106,7 +119,7 @@ class Evaluator:
     def latest(self) -> Tensor:
         """The live model's probabilities on the evaluation set."""
         if self._latest is None:
-            self._latest = predict_all(self._engine, self.data.outputs, self.rows)
+            self._latest = predict_all(self._engine, self.data, self.rows)
         return self._latest
 
     def _tally(self, predictions: Tensor) -> Tensor:
@@ -146,9 +159,8 @@ def _visited_domains(deliveries: Sequence[Delivery], domains: np.ndarray) -> lis
     return visited if np.count_nonzero(np.diff(visited)) <= len(visited) // 4 + domains.max() else []
 
 
-def _evaluated_steps(steps: int, every: int | None, visited: list[int]) -> set[int]:
+def _evaluated_steps(steps: int, every: int, visited: list[int]) -> set[int]:
     if every == 0:
         return {steps}
-    every = every or math.ceil(steps / MOST_EVALUATIONS)
     ends_of_visits = np.flatnonzero(np.diff(visited)) + 1
     return {*range(every, steps, every), *ends_of_visits.tolist(), steps}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ouda_core.config.plan import RunPlan
+from ouda_core.config.plan import Data, RunPlan
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
 from ouda_core.evaluation.details import Details
@@ -27,15 +27,15 @@ from ouda_core.support.spreadsheet import csv_lines
 from ouda_core.trunk.trunk import output_folder
 
 
-def embed_targets(plan: RunPlan, engine: Engine) -> tuple[Rows, Labelled | None]:
-    def outputs(inputs: Any, what: str) -> Rows:
+def embed_targets(plan: RunPlan, engine: Engine) -> tuple[Labelled, Labelled | None]:
+    def embedded(parts: list[Data], labels: np.ndarray | None, what: str) -> Labelled:
+        prepared = [Prepared(each.samples.inputs, engine.network.preprocessing) for each in parts]
         with output_folder(cache=plan.config.cache) as folder:
-            return engine.trunk.over(inputs, what, folder)
+            outputs = [engine.trunk.over(each.samples.inputs, what, folder) for each in parts]
+        return Labelled(joined(outputs), labels, joined([Rows(len(each), each.take) for each in prepared]))
 
-    target = joined([outputs(each.samples.inputs, "target") for each in plan.targets])
-    if plan.test is None:
-        return target, None
-    return target, Labelled(outputs(plan.test.samples.inputs, "test set"), plan.test.samples.labels)
+    target = embedded(plan.targets, plan.layout.labels, "target")
+    return target, embedded([plan.test], plan.test.samples.labels, "test set") if plan.test else None
 
 
 class Streaming(Job[Delivery]):
@@ -48,14 +48,10 @@ class Streaming(Job[Delivery]):
         }
         super().__init__(Driver(engine, plan.resolver.registry.observers, folder.path), files, progress)
         self._plan, self._folder = plan, folder
-        self._outputs, test = embed_targets(plan, engine)
-        prepared = [Prepared(each.samples.inputs, engine.network.preprocessing) for each in plan.targets]
-        self._inputs = joined([Rows(len(each), each.take) for each in prepared])
-        self._starts = np.cumsum([0, *map(len, prepared)])
+        self._target, test = embed_targets(plan, engine)
+        self._starts = np.cumsum([0, *(len(each.samples) for each in plan.targets)])
         config, deliveries = plan.config, plan.deliveries
-        self.evaluator = Evaluator(
-            engine, self._outputs, plan.layout, deliveries, test, config.evaluate_every
-        )
+        self.evaluator = Evaluator(engine, self._target, plan.layout, deliveries, test, config.evaluate_every)
         self.details = Details(engine, source, self.evaluator, config.snapshots, len(deliveries))
         batch_size = plan.stream.component.options.batch_size
         self._diagnostics = Diagnostics(engine, source, self.evaluator, plan.monitors, batch_size)
@@ -64,8 +60,8 @@ class Streaming(Job[Delivery]):
         engine, rows, started = self.driver.engine, item.rows, time.perf_counter()
         if item.reset:
             engine.reset()
-        inputs = self._inputs.take(rows) if engine.blueprint.method.views else None
-        batch = engine.receive(inputs, self._outputs.take(rows))
+        inputs = self._target.inputs.take(rows) if self._target.inputs and engine.needs_inputs else None
+        batch = engine.receive(inputs, self._target.outputs.take(rows))
         unseen = engine.preview(batch).logits.argmax(1).cpu()
         with self.driver.step(batch) as step:
             step.source_predictions = self.evaluator.source_predictions[rows]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from ouda_core.config.blueprint import Blueprint
@@ -16,9 +17,13 @@ from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
-from ouda_core.support.rows import Rows
+from ouda_core.support.progress import tracked
+from ouda_core.support.rows import Rows, fixed_sample
 from ouda_core.trunk.cut import check_cut
 from ouda_core.trunk.trunk import output_folder
+
+# The cache holds only the trunk's output, so each costs a forward pass; the moments' error is then 3%.
+_SURVEYED_PICTURES = 1000
 
 
 def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
@@ -41,14 +46,32 @@ def fit(
     with plain_mode(device):
         batches = (batch for _, batch in Rows(len(prepared), prepared.take).chunks())
         blueprint.backbone.component.calibrate(network, batches)
+        chunks = Rows(len(prepared), prepared.take).chunks()
+        labels = torch.tensor(samples.labels).long()
+        blueprint.backbone.component.warm_start(network, ((batch, labels[rows]) for rows, batch in chunks))
     key = samples_fingerprint(samples)
     with output_folder(cache=runtime.cache) as folder:
         embedded = train_on_source(network, blueprint, samples, key, runtime, folder, later)
         engine = Engine(blueprint, network, runtime)
         engine.trunk.embedded = embedded
         source = _source(engine, samples, key, folder)
+    survey_source(engine, samples)
     engine.consolidate(source)
     return engine, source
+
+
+def survey_source(engine: Engine, samples: Samples) -> None:
+    """Run the source, or a fixed sample of its pictures, past the memories that correct layers."""
+    if not any(memory.has("survey_layer") for memory in engine.live.correcting):
+        return
+    prepared, labels = (
+        Prepared(samples.inputs, engine.network.preprocessing),
+        torch.tensor(samples.labels).long(),
+    )
+    most = len(samples) if engine.blueprint.inputs.kind == "vectors" else _SURVEYED_PICTURES
+    rows = fixed_sample(np.arange(len(samples)), most)
+    for some, inputs in tracked(Rows(len(prepared), prepared.take).chunks(rows), "Surveying the source"):
+        engine.survey(inputs, labels[some])
 
 
 def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:

@@ -80,7 +80,7 @@ def wrap(
             has_source=batches is not None,
         )
         engine = Engine(blueprint, network, config)
-        source = None if batches is None else embed_batches(engine, batches)
+        source = None if batches is None else embed_batches(engine, batches, survey=True)
     engine.consolidate(source)
     engine.require_source()
     return engine, registry
@@ -105,7 +105,7 @@ def _pairs(batches: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
         raise UserError("source: it gave no batch")
 
 
-def embed_batches(engine: Engine, batches: Iterable[Any]) -> Source:
+def embed_batches(engine: Engine, batches: Iterable[Any], *, survey: bool) -> Source:
     """Read the batches once. The trunk's output goes to a scratch file, as it may be whole images."""
     blueprint = engine.blueprint
     labels, shapes, keys = [], set(), []
@@ -114,7 +114,8 @@ def embed_batches(engine: Engine, batches: Iterable[Any]) -> Source:
             inputs = prepare_batch(samples, blueprint.inputs, engine.network)
             labels.append(_positions(written, len(inputs), blueprint.classes))
             keys += pair_fingerprints(inputs, labels[-1])
-            outputs = engine.trunk(inputs).float().cpu().numpy()
+            embedded = engine.survey(inputs, labels[-1]) if survey else engine.trunk(inputs)
+            outputs = embedded.float().cpu().numpy()
             shapes.add(outputs.shape[1:])
             scratch.write(outputs.tobytes())
         if len(shapes) > 1:

@@ -144,3 +144,6 @@ class Backbone(Component, ABC):
 
     def calibrate(self, network: Network, source: Iterable[Tensor]) -> None:
         """Set what is measured rather than trained, such as column scales, from prepared source batches."""
+
+    def warm_start(self, network: Network, source: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """After `calibrate`, fit what needs no descent, from prepared source batches and their labels."""

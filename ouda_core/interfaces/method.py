@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ouda_core.interfaces.batches import Answer, Embedded, Reference
 from ouda_core.interfaces.component import Component
-from ouda_core.interfaces.model import Model
+from ouda_core.interfaces.model import Layer, Model
 from ouda_core.interfaces.state import Stateful
 
 
@@ -51,7 +51,7 @@ class Aligner(Component, Stateful, ABC):
 
 
 class Memory(Component, Stateful):
-    """Carries knowledge across steps. Override any of the five hooks after `setup`."""
+    """Carries knowledge across steps. Override any of the hooks after `setup`."""
 
     class Options(Component.Options):
         weight: NonNegativeFloat = 1.0
@@ -63,9 +63,23 @@ class Memory(Component, Stateful):
     """True if `penalty` needs a live source batch, which rules out `source_free`."""
     needs_consolidation: bool = True
     """False if the memory has a `consolidate` but also works when there is no source to give it."""
+    stream_options: tuple[str, ...] = ("weight",)
+    """Options that do not bear on what is taken from the source, so a saved model may go on with others."""
 
     def setup(self, model: Model) -> None:
         """Create the state. Runs before `consolidate` and again before a saved state is restored."""
+
+    def survey_layer(self, model: Model, layer: Layer, values: Tensor, labels: Tensor) -> None:
+        """See source samples at a layer of the trunk, before `consolidate`. Needs `correct_layer`."""
+
+    def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
+        """The values that go on from a layer of the trunk: new ones, or `values` itself, unmodified.
+
+        With `track`, they are the next samples of the stream, which may come in several pieces for one
+        batch, and the memory may learn from them. Without it, change no state, and correct each sample
+        on its own. The source model's answer is always computed without this hook.
+        """
+        return values
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         """Take what is needed from the source, which comes in order and can be read more than once."""

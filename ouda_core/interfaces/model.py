@@ -1,9 +1,28 @@
 """The model as components see it."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
 from ouda_core.interfaces.batches import Embedded
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Layer:
+    """A place in the frozen trunk: the columns of a vector, or the output of a batch norm."""
+
+    index: int
+    """Its position in `Model.layers`, which is the order of a forward pass."""
+    name: str
+    """Of the module; empty for the columns."""
+    width: int
+    """Columns or channels: the values here are samples × width, and any positions after that."""
+    spatial: bool
+    """Whether each sample has many positions here, as a picture or a signal has."""
+    mean: Tensor | None = None
+    variance: Tensor | None = None
+    """Of each channel in training, as the batch norm's stored statistics imply; None for the columns."""
 
 
 class Model(nn.Module):
@@ -28,6 +47,10 @@ class Model(nn.Module):
         self.classes = classes
         self.width = width
         self.device = device
+        self.layers: tuple[Layer, ...] = ()
+        """The places in the trunk, listed only for a method that has a memory with `correct_layer`."""
+        self.shares = torch.full((classes,), 1 / classes, device=device)
+        """Each class's share of the source, from `consolidate` on. Even where there is no source."""
         self._autocast = autocast
 
     def forward(self, trunk: Tensor) -> Embedded:

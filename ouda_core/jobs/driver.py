@@ -13,8 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.loop import Arrival, Outcome
+from ouda_core.engine.loop import Outcome
 from ouda_core.registry.catalogue import Observers
 from ouda_core.support.versions import RESULT_FORMAT, VERSION
 

@@ -43,7 +43,12 @@ def left_behind(engine: Engine) -> list[str]:
     """What of the adaptation the weights do not hold."""
     method = engine.blueprint.method
     notes = []
-    if refining := ", ".join(f"`{each.name}`" for each in method.memories_with("refine")):
+    answering = [
+        each
+        for each in method.memories
+        if each.component.has("refine") or each.component.has("correct_layer")
+    ]
+    if refining := ", ".join(f"`{each.name}`" for each in answering):
         changes = method.descends or cut_for(method).statistics
         share = "Part of the adaptation" if changes else "All of the adaptation"
         notes.append(f"{share} lives in memories ({refining}), not in the weights, which answer without it.")

@@ -16,7 +16,7 @@ from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import cut_for
 from ouda_core.engine.source import Source
-from ouda_core.fitting.stage import embed_source
+from ouda_core.fitting.stage import embed_source, survey_source
 from ouda_core.fitting.wrapping import WRAPPED, Wrapped, embed_batches, loader_random
 from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.inputs.matching import checked, conform, lack_of_labels
@@ -72,12 +72,13 @@ class Loader:
         if checkpoint or self.blueprint is self._own:
             engine = restore_engine(checkpoint or self.saved, self.blueprint, self.settings, self.module)
             if self.blueprint.method.uses_source:
-                engine.source = self._source(engine)
+                engine.source = self._source(engine, survey=False)
             return engine
         engine = Engine(
             self.blueprint, restore_network(self.saved, self.blueprint, self.module), self.settings
         )
-        source = self._source(engine)
+        engine.take_shares(self.saved.description.class_counts)
+        source = self._source(engine, survey=True)
         engine.consolidate(source, None if source else self._consolidated())
         engine.source_fingerprint = engine.source_fingerprint or self.saved.description.source
         if steps := int(self.saved.tensors.get("live.steps", 0)):
@@ -161,11 +162,11 @@ class Loader:
                 )
         return kept
 
-    def _source(self, engine: Engine) -> Source | None:
+    def _source(self, engine: Engine, *, survey: bool) -> Source | None:
         blueprint = engine.blueprint
         if self.batches is not None:
             with loader_random(blueprint.seed):
-                source = embed_batches(engine, self.batches)
+                source = embed_batches(engine, self.batches, survey=survey)
             self._require_same_source(source.fingerprint, engine)
             return source
         if self.settings.source is None:
@@ -178,6 +179,8 @@ class Loader:
         samples = conform(read, blueprint.inputs, blueprint.classes, "source", skip_unknown=False)
         self.notes += [f"source: {note}" for note in samples.notes]
         self._require_same_source(key := samples_fingerprint(samples), engine)
+        if survey:
+            survey_source(engine, samples)
         return embed_source(engine, samples, key, cache=self.settings.cache)
 
     def _require_same_source(self, key: str, engine: Engine) -> None:
@@ -190,4 +193,4 @@ class Loader:
 
 
 def _kind(memory: Chosen[Memory]) -> dict[str, Any]:
-    return memory.as_config() | {"weight": None}
+    return memory.as_config() | dict.fromkeys(memory.component.stream_options)

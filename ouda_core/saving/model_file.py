@@ -56,6 +56,7 @@ class Description(BaseModel):
     reading: dict[str, Any] = {}
     seed: int
     source: str | None
+    class_counts: list[int] | None = None
     unchanged: list[str]
     extra: dict[str, Any]
 
@@ -96,6 +97,7 @@ def save_model(
         reading=dict(blueprint.reading),
         seed=blueprint.seed,
         source=engine.source_fingerprint,
+        class_counts=engine.class_counts,
         unchanged=unchanged,
         extra=dict(extra or {}),
     )
@@ -169,6 +171,7 @@ def restore_engine(
     saved: ModelFile, blueprint: Blueprint, runtime: Runtime, module: nn.Module | None = None
 ) -> Engine:
     engine = Engine(blueprint, restore_network(saved, blueprint, module), runtime)
+    engine.take_shares(saved.description.class_counts)
     with _fitting(saved), engine.random.active(advance=False):
         fitted = under("model", engine.fitted.model.state_dict()) | within("fitted", saved.tensors)
         engine.fitted.restore(fitted)

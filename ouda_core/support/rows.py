@@ -26,6 +26,10 @@ class Rows:
             yield rows[start : start + size], self.take(rows[start : start + size])
 
 
+def fixed_sample(rows: np.ndarray, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:size])
+
+
 def held(tensor: Tensor) -> Rows:
     return Rows(len(tensor), lambda rows: tensor.index_select(0, torch.as_tensor(rows, device=tensor.device)))
 

@@ -176,6 +176,9 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield memory_checks.lets_go_of_the_source
         if not memory.needs_consolidation:
             yield memory_checks.works_without_consolidation
+    if memory.has("correct_layer") or memory.has("survey_layer"):
+        yield memory_checks.corrections_are_well_formed
+        yield memory_checks.only_tracking_changes_the_state
     if memory.has("recall"):
         yield memory_checks.recall_is_well_formed
     if memory.has("penalty"):
@@ -186,6 +189,7 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield memory_checks.refine_gives_logits
         yield memory_checks.refine_changes_nothing
         yield memory_checks.once_changes_no_result
+    if memory.has("refine") or memory.has("correct_layer"):
         yield memory_checks.refine_answers_each_sample_on_its_own
 
 

@@ -65,7 +65,10 @@ def stream() -> list[Tensor]:
 @cache
 def _trained() -> Network:
     with RandomState(0, CPU).active(), torch.enable_grad():
-        body = nn.Sequential(nn.Flatten(), nn.Linear(25, _TRUNK), nn.Softplus())
+        maps = (nn.Conv2d(1, 3, 3, padding=1), nn.BatchNorm2d(3), nn.Conv2d(3, 5, 1), nn.BatchNorm2d(5))
+        body = nn.Sequential(
+            *maps, nn.Flatten(), nn.Linear(125, _TRUNK), nn.BatchNorm1d(_TRUNK), nn.Softplus()
+        )
         bottleneck = nn.Sequential(nn.Linear(_TRUNK, WIDTH), nn.BatchNorm1d(WIDTH), nn.ReLU())
         head = nn.Linear(WIDTH, CLASSES)
         whole = nn.Sequential(body, bottleneck, head)
@@ -165,6 +168,7 @@ class Rig:
         )
 
     def fit(self, classes: Sequence[int] = ALL_CLASSES) -> "Rig":
+        self.engine.survey(*images(90, 100, classes, shift=0))
         self.engine.consolidate(self.source(classes))
         return self
 
@@ -177,7 +181,7 @@ class Rig:
         return {"answer": outcome.logits, "notice": torch.tensor(list(said.encode()))}
 
     def predict(self, inputs: Tensor, *, fitted: bool = False) -> Tensor:
-        return self.engine.answer(self.engine.trunk(inputs), fitted=fitted).logits
+        return self.engine.answer(self.engine.receive(inputs), fitted=fitted).logits
 
     def play(self, batches: Sequence[Tensor]) -> Trace:
         """All that can be seen of the component over these batches, and at their end."""
@@ -202,5 +206,6 @@ class Rig:
         with other.engine.random.active(advance=False):
             other.engine.fitted.restore(within("fitted", saved))
         other.engine.restore(within("live", saved))
+        other.engine.take_shares(self.engine.class_counts)
         other.engine.source = self.engine.source
         return other

@@ -15,11 +15,13 @@ from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.images import read_image
 from ouda_core.inputs.prepare import Prepared
 from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.interfaces.model import Layer
 from ouda_core.support.isolation import plain_mode
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows, held
 from ouda_core.trunk.cache import OutputStore, cache_folder, cache_key
 from ouda_core.trunk.folding import folded
+from ouda_core.trunk.layers import Visit, visiting
 
 # Up to this many numbers are kept in memory; more are read from where they lie.
 _HELD_NUMBERS = 64_000_000
@@ -55,25 +57,35 @@ class Trunk:
         """How many samples `over` had to compute, and did not find in the cache."""
         self._speed = speed
         self._has_weights = bool(list(layers.parameters()))
-        self._fast: Callable[[Tensor], Tensor] | None = None
+        self._folded: nn.Module | None = None
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def __call__(self, inputs: Tensor, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
+        """`visit` sees the values at each of the `stops`, piece by piece in the order of the samples."""
         with plain_mode(self.device):
             if inputs.is_cpu and self.device.type == "cuda":
                 inputs = inputs.pin_memory()
             inputs = inputs.to(self.device, non_blocking=self.device.type == "cuda")
             if inputs.ndim == 4:
                 inputs = inputs.contiguous(memory_format=torch.channels_last)
-            return self._run(inputs) if self._has_weights else self.layers(inputs)
+            if self._folded is None:
+                self._folded = folded(self.layers, inputs)
+            if not (stops and visit):
+                return self._run(self._fastest, inputs)
+            with visiting(self._folded, stops, visit) as forward:
+                return self._run(forward, inputs)
 
-    def _run(self, inputs: Tensor) -> Tensor:
-        if self._fast is None:
-            self._fast = folded(self.layers, inputs)
-            if self._speed.compile:
-                self._fast = torch.compile(self._fast, options={"freezing": True})
+    @cached_property
+    def _fastest(self) -> Callable[[Tensor], Tensor]:
+        assert self._folded is not None
+        wanted = self._speed.compile and self._has_weights
+        return torch.compile(self._folded, options={"freezing": True}) if wanted else self._folded
+
+    def _run(self, forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        if not self._has_weights:
+            return forward(inputs)
         size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu else len(inputs)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._speed.precision == "bfloat16"):
-            return torch.cat([self._fast(piece).float() for piece in inputs.split(size)])
+            return torch.cat([forward(piece).float() for piece in inputs.split(size)])
 
     @cached_property
     def _key(self) -> str:

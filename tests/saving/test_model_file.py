@@ -67,7 +67,7 @@ def test_what_is_saved_today_has_the_keys_of_format_1(tmp_path):
     with safe_open(tmp_path / "new.ouda", "pt") as saved:
         assert set(saved.keys()) == {*TENSORS, "live.random"}
         description = json.loads(saved.metadata()["ouda"])
-    assert description.keys() == json.loads(DESCRIPTION).keys()
+    assert description.keys() == {*json.loads(DESCRIPTION), "class_counts"}
     assert description["format"] == 1
 
 

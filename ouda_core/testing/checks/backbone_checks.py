@@ -56,6 +56,7 @@ class Task:
             batch = torch.randn(_ROWS, *shape, generator=torch.Generator().manual_seed(0))
             with plain_mode(CPU):
                 fresh.calibrate(network, iter([2 * batch + 1]))
+                fresh.warm_start(network, iter([(2 * batch + 1, torch.arange(_ROWS) % self.classes)]))
             yield inputs, network, batch
         require(
             len(refusals) < len(self.inputs),

@@ -14,7 +14,7 @@ from ouda_core.interfaces.model import Model
 from ouda_core.testing.faults import described, explaining, first_difference, require
 from ouda_core.testing.rig import ALL_CLASSES, HeadRows, Rig, Spy, Subject, images, stream
 
-MEMORY_HOOKS = ("consolidate", "recall", "penalty", "observe", "refine")
+MEMORY_HOOKS = ("survey_layer", "correct_layer", "consolidate", "recall", "penalty", "observe", "refine")
 
 
 def hooks_of(subject: Subject) -> list[str]:
@@ -122,6 +122,8 @@ def works_without_a_reference(aligner: Aligner) -> None:
 
 
 def _tensors(argument: object) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(argument, Tensor):
+        yield "values" if argument.is_floating_point() else "labels", argument
     if not isinstance(argument, Embedded | Reference | Answer):
         return
     name = "target" if isinstance(argument, Embedded) else type(argument).__name__.lower()

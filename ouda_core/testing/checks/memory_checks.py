@@ -17,6 +17,37 @@ from ouda_core.testing.faults import Fault, described, explaining, first_differe
 from ouda_core.testing.rig import CLASSES, WIDTH, Rig, images, stream
 
 
+def corrections_are_well_formed(memory: Memory) -> None:
+    require(memory.has("correct_layer"), "`survey_layer` is called only for a memory with `correct_layer`.")
+
+    def spy(_: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
+        corrected, values = call(), arguments[2]
+        require(
+            described(corrected) == described(values),
+            f"`correct_layer` turns {described(values)} into {described(corrected)}. Keep its form.",
+        )
+        require(corrected.isfinite().all(), "`correct_layer` gives NaN or infinity. Guard its divisions.")
+        return corrected
+
+    Rig(memory, correct_layer=spy).fit().play([images(1, 0)[0], *stream()])
+    rig, probe = Rig(memory).fit(), images(9, 50)[0]
+    require(
+        torch.allclose(rig.predict(probe), rig.predict(probe, fitted=True), atol=1e-5),
+        "`correct_layer` changes the answers before the first step, when they must be the source model's.",
+    )
+
+
+def only_tracking_changes_the_state(memory: Memory) -> None:
+    def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
+        state = copy_of(live.state())
+        corrected = call()
+        key = None if arguments[3] else first_difference(state, live.state())
+        require(key is None, f"`correct_layer` changes `self.{key}` although `track` is false.")
+        return corrected
+
+    Rig(memory, correct_layer=spy).fit().play(stream())
+
+
 def recall_is_well_formed(memory: Memory) -> None:
     def spy(_: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
         pair = call()
@@ -88,7 +119,7 @@ def refine_changes_nothing(memory: Memory) -> None:
     undisturbed, asked = Rig(memory).fit(), Rig(memory).fit()
     for number, inputs in enumerate(stream()):
         other = asked.engine.receive(images(11, 60 + number, [2], shift=1.0)[0])
-        asked.engine.answer(other.outputs)
+        asked.engine.answer(other)
         asked.engine.preview(other)
         require(
             first_difference(undisturbed.step(inputs), asked.step(inputs)) is None,

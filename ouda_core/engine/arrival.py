@@ -1,0 +1,61 @@
+"""A batch on its way through the trunk, which runs only for those who ask."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import Tensor
+
+from ouda_core.engine.learner import Learner
+from ouda_core.interfaces.model import Layer
+from ouda_core.trunk.trunk import Trunk
+
+
+@dataclass
+class Arrival:
+    trunk: Trunk
+    inputs: Tensor | None
+    """May be left out where `plain` is given, and the method needs neither views nor the trunk's layers."""
+    plain: Tensor | None
+    """The trunk's output with nothing corrected, once it is known."""
+    augment: Callable[[Tensor], Tensor] | None
+    answer_as_fitted: Callable[["Arrival"], Tensor]
+
+    def outputs(self, learner: Learner | None = None, *, track: bool = False) -> Tensor:
+        """The trunk's output, as the learner's memories correct it. With `track` they learn as they do."""
+        if learner is None or not learner.correcting:
+            if self.plain is None:
+                assert self.inputs is not None
+                self.plain = self.trunk(self.inputs)
+            return self.plain
+        assert self.inputs is not None
+        outputs, changed = self._corrected(self.inputs, learner, track)
+        if not changed and self.plain is None:
+            self.plain = outputs
+        return outputs
+
+    def view(self, learner: Learner) -> Tensor:
+        """The trunk's output for a fresh augmentation of the batch."""
+        assert self.inputs is not None
+        assert self.augment is not None
+        return self._corrected(self.augment(self.inputs.to(self.trunk.device)), learner, False)[0]
+
+    def source_logits(self) -> Tensor:
+        """The fitted composition's answer, computed at the first call."""
+        return self._source_logits
+
+    @cached_property
+    def _source_logits(self) -> Tensor:
+        return self.answer_as_fitted(self)
+
+    def _corrected(self, inputs: Tensor, learner: Learner, track: bool) -> tuple[Tensor, bool]:
+        changed = False
+
+        def visit(layer: Layer, values: Tensor) -> Tensor:
+            nonlocal changed
+            corrected = learner.correct_layer(layer, values, track=track)
+            changed = changed or corrected is not values
+            return corrected
+
+        layers: Sequence[Layer] = learner.model.layers if learner.correcting else ()
+        return self.trunk(inputs, layers, visit), changed

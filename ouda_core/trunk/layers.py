@@ -1,0 +1,78 @@
+"""The places in a frozen trunk at which a memory may correct the values that pass."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ouda_core.interfaces.model import Layer
+
+Visit = Callable[[Layer, Tensor], Tensor]
+"""Gets the values at a layer, and returns those that go on."""
+
+
+def find_layers(trunk: nn.Module, example: Tensor) -> tuple[Layer, ...]:
+    """The columns of a vector, then each batch norm that a forward pass calls once, in that order."""
+    norms = {
+        outlet: norm
+        for name, norm in trunk.named_modules()
+        if isinstance(norm, _BatchNorm) and norm.running_var is not None and (outlet := _outlet(name, norm))
+    }
+    calls: list[tuple[str, int]] = []
+    with ExitStack() as hooks:
+        for name in norms:
+            note = partial(lambda name, _, __, output: calls.append((name, output.ndim)), name)
+            hooks.enter_context(trunk.get_submodule(name).register_forward_hook(note))
+        trunk(example)
+    layers = [Layer(index=0, name="", width=example.shape[1], spatial=False)] if _is_rows(example) else []
+    times = Counter(name for name, _ in calls)
+    for name, axes in (call for call in calls if times[call[0]] == 1):
+        mean, variance = _stored_moments(norms[name])
+        layers.append(
+            Layer(
+                index=len(layers), name=name, width=len(mean), spatial=axes > 2, mean=mean, variance=variance
+            )
+        )
+    return tuple(layers)
+
+
+def _is_rows(example: Tensor) -> bool:
+    return example.ndim == 2 and example.is_floating_point()
+
+
+def _outlet(name: str, norm: _BatchNorm) -> str | None:
+    """The module that gives the normalised values. timm's layers go on to an activation after `drop`."""
+    if type(norm).forward in (_BatchNorm.forward, nn.SyncBatchNorm.forward):
+        return name
+    return f"{name}.drop" if isinstance(getattr(norm, "drop", None), nn.Module) else None
+
+
+def _stored_moments(norm: _BatchNorm) -> tuple[Tensor, Tensor]:
+    assert norm.running_var is not None
+    variance = norm.running_var / (norm.running_var + norm.eps)
+    mean = torch.zeros_like(variance) if norm.bias is None else norm.bias.detach()
+    return mean, variance if norm.weight is None else variance * norm.weight.detach().square()
+
+
+@contextmanager
+def visiting(trunk: nn.Module, layers: Sequence[Layer], visit: Visit) -> Iterator[Callable[[Tensor], Tensor]]:
+    """The trunk, or a folded copy of it, with a stop at each layer."""
+
+    def run(inputs: Tensor) -> Tensor:
+        return trunk(inputs if not layers or layers[0].name else visit(layers[0], inputs))
+
+    def stop(layer: Layer, _: nn.Module, __: object, output: Tensor) -> Tensor:
+        with torch.autocast(output.device.type, enabled=False):
+            return visit(layer, output.float()).to(output.dtype)
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            if layer.name:
+                hooks.enter_context(
+                    trunk.get_submodule(layer.name).register_forward_hook(partial(stop, layer))
+                )
+        yield run
