@@ -96,7 +96,7 @@ def vectors(data):
     return {
         "source": str(data / "source.npz"),
         "target": str(data / "target.npz"),
-        "backbone": {"iterations": 20, "bottleneck": 8},
+        "backbone": {"name": "features", "iterations": 20, "bottleneck": 8},
         "stream": {"name": "shuffled", "batch_size": 8},
         "method": {"name": "mcc-sfd", "iterations": 2},
         "device": "cpu",
@@ -219,7 +219,7 @@ def fit(made):
         return Adapter.fit(
             {
                 "source": str(source or made / ("day" if images else "source.npz")),
-                "backbone": TINY_CNN if images else QUICK,
+                "backbone": TINY_CNN if images else {"name": "features", **QUICK},
                 "method": {"name": method, "iterations": 2, **changes} if isinstance(method, str) else method,
             }
         )

@@ -14,6 +14,8 @@ from ouda_core.support.errors import suggest
 
 KEY = ("method",)
 _LISTS = ("aligners", "memories")
+_EARLIER = "earlier"
+"""In a named method, the name of its earlier form, so that changes that were written for it still apply."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     if written.get("name") is None and not any(_is_list(written.get(key)) for key in _LISTS):
         written["name"] = "auto"
     names, composition = _expand(resolver, written, facts, ())
+    composition.pop(_EARLIER, None)
     if any(isinstance(written.get(key), list | str) for key in _LISTS):
         names = ()  # With other components it is no longer the method of that name.
     settings = validated(MethodSettings, composition, resolver.document, KEY)
@@ -115,6 +118,9 @@ def _expand(
         target = resolver.load("method", name, KEY)
         named = resolver.mapping(target(facts) if callable(target) else target, KEY)
         names, base = _expand(resolver, named, facts, (*names, name))
+        if _EARLIER in base and not _addresses_by_name(changes, base):
+            earlier = _expand(resolver, {"name": base[_EARLIER]}, facts, names[:-1])
+            names, base = earlier if _addresses(changes, earlier[1]) else (names, base)
     for key, change in changes.items():
         if key in _LISTS and isinstance(change, Mapping) and "name" in change:
             lone = dict(change)
@@ -129,6 +135,22 @@ def _expand(
         else:
             base[key] = change
     return names, base
+
+
+def _slots(changes: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The list and the item that each change addresses."""
+    patches = {key: changes[key] for key in _LISTS if key in changes and not _is_list(changes[key])}
+    return [
+        (key, str(slot)) for key, patch in patches.items() if isinstance(patch, Mapping) for slot in patch
+    ]
+
+
+def _addresses_by_name(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
+    return all(slot in map(name_of, method.get(key, ())) for key, slot in _slots(changes))
+
+
+def _addresses(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
+    return all(slot.isdecimal() or slot in map(name_of, method.get(key, ())) for key, slot in _slots(changes))
 
 
 def _patched(resolver: Resolver, items: list[Any], changes: Mapping[str, Any], key: Key) -> list[Any]:

@@ -1,4 +1,4 @@
-"""`auto`, and `track`, whose composition depends on the model."""
+"""`auto`, `track` and `mixed`, whose compositions depend on the model."""
 
 from typing import Any
 
@@ -16,15 +16,41 @@ def choose(facts: Facts) -> str:
 
 
 def track(facts: Facts) -> dict[str, Any]:
-    """`prototypes`, `guard` and `prior`, with no gradient and no source data on the stream.
+    """`moments` in the network, `prototypes` on its features and `runs` on its answers, with no gradient.
 
-    The user's own head stays the baseline and is only corrected. On measurements, such as a table, the
-    Gaussian prototypes are averaged with the head, which knows any boundary that is not linear.
-    They follow only the shared shift there: classes overlap, so their own offsets would drift together.
+    A table gets `moments` alone: its classes overlap, so their prototypes would drift together, and
+    neighbouring rows share their errors, so they say little of each other. Your own head stays the
+    baseline, and is only corrected.
     """
-    prototypes: dict[str, Any] = {"name": "prototypes"}
-    if facts.trained == "none" or not facts.has_source:
-        prototypes |= {"head": "correct"}
-    elif holds_measurements(facts.inputs):
+    return {"memories": _memories(facts), "source_free": True, "earlier": "track-v1"}
+
+
+def mixed(facts: Facts) -> dict[str, Any]:
+    """For classes that are known to arrive mixed: `track`, with every layer corrected and no caution."""
+    usual = {each["name"]: each for each in _memories(facts)}
+    inside = [{"name": "moments", "mixed": True}] if "moments" in usual or _has_own_head(facts) else []
+    on_top = [usual["prototypes"] | {"cautious": False}] if "prototypes" in usual else []
+    return {"memories": inside + on_top, "source_free": True}
+
+
+def track_v1(facts: Facts) -> dict[str, Any]:
+    """`prototypes`, `guard` and `prior`: what `track` was, for configs that change one of these."""
+    prototypes = _prototypes(facts)
+    if holds_measurements(facts.inputs) and not _has_own_head(facts):
         prototypes |= {"geometry": "gaussian", "head": "average", "follow": "shift"}
     return {"memories": [prototypes, "guard", "prior"], "source_free": True}
+
+
+def _memories(facts: Facts) -> list[dict[str, Any]]:
+    if holds_measurements(facts.inputs):
+        return [{"name": "moments"} if facts.has_source else _prototypes(facts)]
+    inside = [] if facts.inputs.kind == "vectors" else [{"name": "moments"}]
+    return [*inside, _prototypes(facts), {"name": "runs"}]
+
+
+def _prototypes(facts: Facts) -> dict[str, Any]:
+    return {"name": "prototypes", "head": "correct" if _has_own_head(facts) else "replace"}
+
+
+def _has_own_head(facts: Facts) -> bool:
+    return facts.trained == "none" or not facts.has_source

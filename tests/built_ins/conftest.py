@@ -18,7 +18,13 @@ class World:
 
     def draw(self, labels, shift=0.0):
         noise = self.random.normal(size=(len(labels), self.width))
-        return np.maximum(self.means[labels] + noise + shift * self.offset, 0).astype(np.float32)
+        features = np.maximum(self.means[labels] + noise + shift * self.offset, 0)
+        # Dead units, so that it is as wide as a network and not taken for a table.
+        return np.pad(features, [(0, 0), (0, self.width)]).astype(np.float32)
+
+    def blurred(self, vectors, deviation):
+        vectors[:, : self.width] += deviation * self.random.normal(size=(len(vectors), self.width))
+        return vectors
 
     def shuffled(self, count):
         return self.random.integers(self.classes, size=count)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -26,7 +25,6 @@ def test_it_chooses_by_the_backbone_and_needs_no_source(backbone, label):
     method = plan_source(open_config({"source": "demo/fonts", "backbone": backbone})).blueprint.method
     assert method.label == label
     assert method.settings.source_free
-    assert "guard" in [memory.name for memory in method.memories]
 
 
 @pytest.mark.parametrize("batch_size", [1, 36])
@@ -54,7 +52,7 @@ def test_it_adapts_again_when_the_stream_evens_out(fit, world):
 
 def test_it_corrects_a_users_head_without_any_source(world):
     labels = np.arange(400) % 10
-    logistic, head = LogisticRegression().fit(world.draw(labels), labels), nn.Linear(128, 10)
+    logistic, head = LogisticRegression().fit(world.draw(labels), labels), nn.Linear(256, 10)
     head.load_state_dict({"weight": torch.tensor(logistic.coef_), "bias": torch.tensor(logistic.intercept_)})
     labels = world.shuffled(900)
     vectors = world.draw(labels, 3)
@@ -89,26 +87,6 @@ def test_on_a_table_it_matches_logistic_regression_and_removes_an_offset(table, 
     adapter.reset()
     source, adapted, _ = world.stream(adapter, rows(labels, 0.8), labels)
     assert adapted.mean() > source.mean() + 0.05
-
-
-def test_on_a_table_whose_classes_overlap_it_gains_more_without_their_own_offsets(tmp_path, world):
-    values, labels = make_classification(
-        1200, 20, n_informative=8, n_classes=4, n_clusters_per_class=3, random_state=10
-    )
-    values, random = StandardScaler().fit_transform(values).astype(np.float32), np.random.default_rng(0)
-    np.savez(tmp_path / "source.npz", x=values[:600], y=labels[:600])
-    targets = [values[600:] * random.lognormal(0, 0.4, 20) + random.normal(0, 0.6, 20) for _ in range(8)]
-    config = {"source": str(tmp_path / "source.npz"), "device": "cpu", "backbone": {"iterations": 300}}
-
-    def mean_gain(*overrides):
-        adapter, gains = Adapter.fit(config, *overrides), []
-        for target in targets:
-            adapter.reset()
-            source, adapted, _ = world.stream(adapter, target, labels[600:])
-            gains.append(adapted.mean() - source.mean())
-        return np.mean(gains)
-
-    assert mean_gain() > max(0, mean_gain("method.memories.prototypes.follow=both") + 0.01)
 
 
 def test_on_a_table_a_change_of_class_shares_is_not_taken_for_an_offset(table, world):

@@ -127,7 +127,7 @@ def test_preprocessing_is_torchvisions(height, width, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "shape", "expected"),
-    [("vectors", (9,), "features"), ("images", (3, 64, 64), "cnn"), ("images", (1, 20, 65), "timm")],
+    [("vectors", (256,), "features"), ("images", (3, 64, 64), "cnn"), ("images", (1, 20, 65), "timm")],
 )
 def test_the_default_follows_the_data(kind, shape, expected):
     assert choose(Facts(inputs=InputSpec(kind=kind, shape=shape))) == expected
@@ -167,7 +167,7 @@ def test_a_table_in_mixed_units_and_another_order(run, vectors, tmp_path):
 
 @pytest.mark.parametrize(
     ("width", "lowest", "option", "scaled"),
-    [(128, 0, "null", False), (128, -1, "null", True), (127, 0, "null", True), (128, 0, "true", True)],
+    [(256, 0, "null", False), (256, -1, "null", True), (255, 0, "null", True), (256, 0, "true", True)],
 )
 def test_only_a_networks_features_are_left_unscaled(vectors, tmp_path, width, lowest, option, scaled):
     inputs = np.random.default_rng(0).uniform(lowest, 5, (6, width)).astype(np.float32)

@@ -61,7 +61,7 @@ def test_the_average_follows_the_weights(plain_model, batch, answer):
 @pytest.mark.parametrize("batch_size", [1, 36])
 def test_the_prior_mends_errors_within_runs_and_says_so(fit, world, batch_size):
     labels = np.repeat(world.random.permutation(10), 30)
-    vectors = world.draw(labels) + 0.8 * world.random.normal(size=(300, 128))
+    vectors = world.blurred(world.draw(labels), 0.8)
     source, adapted, notices = world.stream(fit("method.memories=[prior]"), vectors, labels, batch_size)
     assert adapted.mean() > source.mean() + 0.08
     assert any("runs" in notice for notice in notices)

@@ -167,7 +167,7 @@ def test_export_says_what_lives_in_memories(cli, made):
         "lives in memories (`sharpens`)"
         in cli("export", "a.ouda", "--out", "w.pt", "--plugin", "mine.py").out
     )
-    assert torch.load("w.pt")["head.weight"].shape == (3, 8)
+    assert torch.load("w.pt")["head.head.weight"].shape == (3, 8)
 
 
 @pytest.mark.parametrize(

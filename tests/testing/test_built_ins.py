@@ -34,6 +34,8 @@ OPTIONS = {
     ("dataset", "mnist"): {"part": "test", "root": "."},
     ("dataset", "usps"): {"part": "train", "root": "."},
     ("dataset", "svhn"): {"part": "test", "root": "."},
+    ("dataset", "cifar10-c"): {"part": "fog", "root": "."},
+    ("dataset", "corrupted"): {"path": "amazon", "corruption": "impulse_noise", "size": 32},
     ("dataset", "demo"): {"part": "handwritten"},
 }
 
@@ -53,6 +55,8 @@ def files(tmp_path_factory):
     (root / "images.txt").write_text("amazon/blue/1.png 0\namazon/red/1.png 1\n")
     (root / "table.csv").write_text("width,label\n1.5,pen\n2.5,mug\n")
     (root / "rows.dat").write_text("1 1:1.5\n2 1:2.5\n")
+    np.save(root / "fog.npy", np.zeros((10, 32, 32, 3), np.uint8))
+    np.save(root / "labels.npy", np.arange(10))
     np.savez(root / "vectors.npz", x=np.eye(2), y=[0, 1])
     (raw := root / "MNIST/raw").mkdir(parents=True)
     for part in ("train", "t10k"):

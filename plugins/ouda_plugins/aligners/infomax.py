@@ -35,6 +35,7 @@ class Infomax(SelfTraining):
 
     def setup(self, model: Model) -> None:
         super().setup(model)
+        self._model = model
         self.shares = torch.full((model.classes,), 1 / model.classes, device=model.device)
         self.changed = torch.zeros((), device=model.device)
         self.samples = 0.0
@@ -43,8 +44,15 @@ class Infomax(SelfTraining):
         mean = target.logits.softmax(1).mean(0)
         self.shares = mean.detach().lerp(self.shares, decayed(1.0, len(target), self.options.horizon))
         # With the batch's own shares this has the value and, on the simplex, the gradient of −Σ m log m.
-        evenness = -(mean * self._bounded(self.shares).log()).sum()
+        evenness = -(mean * self._bounded(self._against_the_source(self.shares)).log()).sum()
         return mean_entropy(target.logits) - self.options.diversity * self._need(target) * evenness
+
+    def _against_the_source(self, shares: Tensor) -> Tensor:
+        """With caution, a share between an even one and the source's counts as even, and is not pushed."""
+        if not self.options.cautious:
+            return shares
+        even, source = 1 / len(shares), self._model.shares
+        return even * shares / shares.clamp(source.clamp_max(even), source.clamp_min(even))
 
     def _bounded(self, shares: Tensor) -> Tensor:
         if self.options.tolerance is None:

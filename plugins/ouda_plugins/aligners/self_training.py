@@ -5,11 +5,11 @@ from abc import abstractmethod
 from torch import Tensor
 
 from ouda_core import Aligner, Embedded, Model, Reference
-from ouda_plugins.crowding import Crowding
+from ouda_plugins.crowding import Crowding, CrowdingOptions
 
 
 class SelfTraining(Aligner):
-    class Options(Aligner.Options):
+    class Options(CrowdingOptions, Aligner.Options):
         cautious: bool = False
         """Fade the loss out while the recent predictions crowd into few classes."""
 
@@ -20,7 +20,7 @@ class SelfTraining(Aligner):
         """The loss, before caution."""
 
     def setup(self, model: Model) -> None:
-        self.crowding = Crowding(model) if self.options.cautious else None
+        self.crowding = Crowding(model, self.options) if self.options.cautious else None
 
     def loss(self, target: Embedded, reference: Reference | None) -> Tensor:
         if self.crowding is None:

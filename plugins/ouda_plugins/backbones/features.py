@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from ouda_core import Backbone, InputSpec, Network, UserError
 from ouda_plugins.backbones.bottleneck import BottleneckOptions, bottleneck_and_head
+from ouda_plugins.backbones.logistic import Logistic, Residual
 
-_NARROWEST_NETWORK = 128
+# Few networks end narrower than this, and few tables are wider.
+_NARROWEST_NETWORK = 256
 
 
 def holds_measurements(inputs: InputSpec) -> bool:
@@ -35,7 +37,9 @@ class Features(Backbone):
     class Options(BottleneckOptions):
         standardise: bool | None = None
         """Scale each column by the source's mean and deviation. By default all but what looks like a
-        network's rectified features: an array of 128 or more columns with no negative value."""
+        network's rectified features: an array of 256 or more columns with no negative value."""
+        logistic: bool = False
+        """Fit a logistic regression first, and let the bottleneck and the head learn what it misses."""
 
     options: Options
 
@@ -46,7 +50,13 @@ class Features(Backbone):
             )
         self._is_table = holds_measurements(inputs)
         bottleneck, head = bottleneck_and_head(inputs.shape[0], classes, self.options)
+        if self.options.logistic:
+            bottleneck, head = Logistic(inputs.shape[0], classes, bottleneck), Residual(head, classes)
         return Network(body=Standardise(inputs.shape[0]), bottleneck=bottleneck, head=head)
+
+    def warm_start(self, network: Network, source: Iterable[tuple[Tensor, Tensor]]) -> None:
+        if isinstance(network.bottleneck, Logistic):
+            network.bottleneck.fit((network.body(vectors), labels) for vectors, labels in source)
 
     def calibrate(self, network: Network, source: Iterable[Tensor]) -> None:
         assert isinstance(network.body, Standardise)

@@ -9,16 +9,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference, decayed
-from ouda_plugins.crowding import Crowding
+from ouda_plugins.crowding import Crowding, CrowdingOptions
 from ouda_plugins.memories.parts.geometry import Cosine, Gaussian
 from ouda_plugins.memories.parts.linear_head import head_weights
 from ouda_plugins.memories.parts.shift import Shift
 
-# Sharper than the answer, so that a class does not collect the tails of all the others.
-_ASSIGNMENT_SHARPNESS = 2.0
 # The head leads the average, because it knows the boundaries that are not linear.
 _HEAD_SHARE = 2 / 3
-_PROBATION = 200
 
 
 class _Placed(NamedTuple):
@@ -33,7 +30,7 @@ class Prototypes(Memory):
     It declines, and answers as fitted, while the stream crowds into few classes or comes in runs.
     """
 
-    class Options(Memory.Options):
+    class Options(CrowdingOptions, Memory.Options):
         geometry: Literal["cosine", "gaussian"] = "cosine"
         """`cosine` for a network's features; `gaussian` for measurements, such as a table's columns."""
         head: Literal["replace", "average", "correct"] = "replace"
@@ -51,8 +48,19 @@ class Prototypes(Memory):
         """What is learnt from the stream. `nothing` leaves the classifier as it was fitted."""
         cautious: bool = True
         """Decline while the stream is lopsided or comes in runs."""
+        repeating: tuple[float, float] = (0.2, 0.35)
+        """Like `uneven`, for how often an answer repeats the one before. Harmless bursts stay below."""
+        scale: PositiveFloat = 20.0
+        """Under `cosine`, cosines times this are about as confident as they are right."""
+        sharpness: PositiveFloat = 2.0
+        """Samples are assigned more sharply than answered, so that no class collects the others' tails."""
+        jump: PositiveFloat = 4.0
+        """A change is sudden if the latest residuals' mean has this many times the energy of chance."""
+        latest: PositiveInt = 12
+        """How many samples that mean covers: in many dimensions a dozen are enough."""
 
     options: Options
+    stream_options = tuple(set(Options.model_fields) - {"geometry", "shrinkage"})
 
     @property
     def needs_consolidation(self) -> bool:  # type: ignore[override]
@@ -60,11 +68,13 @@ class Prototypes(Memory):
 
     def setup(self, model: Model) -> None:
         weights = head_weights(model)
-        space = Cosine if self.options.geometry == "cosine" else Gaussian
-        self.space = space(normalize(weights - weights.mean(0)))
+        means = normalize(weights - weights.mean(0))
+        self.space = (
+            Cosine(means, self.options.scale) if self.options.geometry == "cosine" else Gaussian(means)
+        )
         self.on_trunk = False
-        self.crowding = Crowding(model)
-        self.fitted_crowding = Crowding(model)
+        self.crowding = Crowding(model, self.options)
+        self.fitted_crowding = Crowding(model, self.options)
         self.even_samples = 0
         self.trust = 0.0
         self.declined = False
@@ -82,7 +92,14 @@ class Prototypes(Memory):
         self._start()
 
     def _start(self) -> None:
-        self.shift = Shift(self.space.means[0], self.options.shift_horizon, self.options.source_worth)
+        options = self.options
+        self.shift = Shift(
+            self.space.means[0],
+            options.shift_horizon,
+            options.source_worth,
+            jump=options.jump,
+            latest=options.latest,
+        )
         self.sums = torch.zeros_like(self.space.means)
         self.counts = torch.zeros_like(self.space.counts)
 
@@ -94,7 +111,7 @@ class Prototypes(Memory):
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         def assign() -> Tensor:
-            return (_ASSIGNMENT_SHARPNESS * self._adapted_logits(model, target, answer.received)).softmax(1)
+            return (self.options.sharpness * self._adapted_logits(model, target, answer.received)).softmax(1)
 
         if self.options.follow == "nothing":
             return None
@@ -108,22 +125,30 @@ class Prototypes(Memory):
             self.sums = decayed(self.sums, count, horizon) + assignments.T @ (points - self.shift.value)
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
-            return self._act_on(1.0)
-        return self._act_on(self._trust(target, answer.received))
+            return self._act_on(1.0, "")
+        return self._act_on(*self._trust(target, answer.received))
 
-    def _trust(self, target: Embedded, head: Tensor) -> float:
-        """A shift can spread one class over all of them, so at first the fitted answers must be even too.
+    def _trust(self, target: Embedded, head: Tensor) -> tuple[float, str]:
+        """How far to trust what was learnt, and what speaks most against it.
 
+        A shift can spread one class over all of them, so at first the fitted answers must be even too.
         Once they have been for a while they are ignored, as a drift may well crowd them.
         """
-        trust = float(torch.minimum(self.crowding.trust_in_shares(), self.crowding.trust_in_order()))
+        uneven = "the answers crowd into other shares of the classes than the source had"
+        trust, reason = min(
+            (float(self.crowding.trust_in_shares()), uneven),
+            (
+                float(self.crowding.trust_in_order(self.options.repeating)),
+                "the answers often repeat one class",
+            ),
+        )
         self.fitted_crowding.update(self._fitted_logits(target, head).argmax(1))
-        if self.even_samples < _PROBATION and self.fitted_crowding.trust_in_shares() == 0:
-            trust = 0.0
+        if self.even_samples < self.options.crowding_horizon and self.fitted_crowding.trust_in_shares() == 0:
+            trust, reason = 0.0, uneven
         self.even_samples = self.even_samples + len(target) if trust > 0 else 0
-        return trust
+        return trust, reason
 
-    def _act_on(self, trust: float) -> Notice | None:
+    def _act_on(self, trust: float, reason: str) -> Notice | None:
         """Set how far to trust what was learnt, and say so when declining starts."""
         shown = self.options.follow == "offsets" or self.space.shows(self.shift.value, self.shift.samples)
         self.trust = trust if shown else 0.0
@@ -132,8 +157,7 @@ class Prototypes(Memory):
             return None
         self.sums, self.counts = torch.zeros_like(self.sums), torch.zeros_like(self.counts)
         was_declined, self.declined = self.declined, True
-        message = "the prototypes decline to adapt while the stream is lopsided or comes in runs of one class"
-        return None if was_declined else Notice(message)
+        return None if was_declined else Notice(f"the prototypes decline to adapt while {reason}")
 
     def _fitted_logits(self, target: Embedded, head: Tensor) -> Tensor:
         if self.options.head == "correct":

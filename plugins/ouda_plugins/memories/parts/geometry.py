@@ -13,9 +13,6 @@ from ouda_plugins.memories.parts.class_scores import class_scores
 Batches = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 """Starts a pass over the source's vectors and labels."""
 
-# Cosines times this are about as confident as they are right.
-_COSINE_SCALE = 20.0
-
 
 class Geometry(Stateful, ABC):
     """Whitens by the covariance that the source's classes share, and centres on their means."""
@@ -85,6 +82,10 @@ class Geometry(Stateful, ABC):
 class Cosine(Geometry):
     """For a network's features, whose direction tells the class and whose length does not."""
 
+    def __init__(self, means: Tensor, scale: float) -> None:
+        super().__init__(means)
+        self._scale = scale
+
     def _reshape(self, vectors: Tensor) -> Tensor:
         # The root evens out the heavy tails of rectified features.
         return normalize(vectors.sign() * vectors.abs().sqrt() if self.rectified else vectors)
@@ -94,7 +95,7 @@ class Cosine(Geometry):
         return 0.7
 
     def scores(self, points: Tensor, prototypes: Tensor) -> Tensor:
-        return _COSINE_SCALE * class_scores(normalize(points), normalize(prototypes))
+        return self._scale * class_scores(normalize(points), normalize(prototypes))
 
     def unexplained(self, points: Tensor, assignments: Tensor) -> Tensor:
         # Only as much of a class as the point has. A large shift leaves little of any, and taking out

@@ -1,0 +1,198 @@
+"""The stream's moments moved back to the source's, inside the network and at a table's columns."""
+
+from collections.abc import Iterable
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference, decayed
+from ouda_plugins.crowding import unevenness
+from ouda_plugins.memories.parts.baseline import Baseline, inverse
+from ouda_plugins.memories.parts.survey import Survey, sample_moments
+
+
+class Moments(Memory):
+    """Shifts and scales each channel, as far as neither chance nor the mix of classes explains its change."""
+
+    class Options(Memory.Options):
+        mixed: bool = False
+        """The classes arrive mixed, in about the source's shares. Every layer is then corrected in full."""
+        depth: float = Field(default=0.67, ge=0, le=1)
+        """The share of the batch-norm layers, from the input on, to correct. Later ones spell the class."""
+        horizon: PositiveInt = 100
+        """The moments forget over this many changes of the answer, so that they span many runs of a class."""
+        longest_run: PositiveInt = 50
+        """This many samples count as at least one change, so that a stream of one class forgets too."""
+        margin: NonNegativeFloat = 3.0
+        """Multiplies the change that the answers' mix explains, since errors make answers look too even."""
+        significance: NonNegativeFloat = 2.0
+        """Multiplies the change that chance explains: about the upper end of its range."""
+        trust: float = Field(default=0.6, ge=0, le=1)
+        """How far the goal follows the answers' mix. The rest is the source's, so that a bias fades."""
+        tolerance: NonNegativeFloat = 2.0
+        """With no source, the change that passes as normal: statistics were stored on augmented samples."""
+        clip: PositiveFloat = 5.0
+        """A column's value counts as at most this many deviations off, so that a fill value does no harm."""
+        floor: PositiveFloat = 0.01
+        """Added to variances, in units of the source's, so that a silent channel is not amplified."""
+        most_classes: PositiveInt = 100
+        """With more classes than this, their own moments would outweigh the network, and are not kept."""
+
+    options: Options
+    needs_consolidation = False
+    stream_options = tuple(set(Options.model_fields) - {"floor", "most_classes"})
+
+    def setup(self, model: Model) -> None:
+        self._surveys: dict[Layer, Survey] = {}
+        self._gain = 0.0
+        self.baseline = Baseline(model, self.options.floor)
+        self.goal = self.baseline.moments.clone()
+        self.means, self.squares = torch.zeros_like(self.goal), torch.zeros_like(self.goal)
+        self.scale, self.shift = torch.ones_like(self.goal[0]), torch.zeros_like(self.goal[0])
+        self.gains = torch.zeros(len(model.layers), device=model.device)
+        self.votes = torch.zeros(model.classes, device=model.device)
+        self.previous = torch.full((1,), -1, device=model.device)
+        self.weight, self.squared_weights = 0.0, 0.0
+        # Until the first answers are in, the stream may be a single class.
+        self.uneven = 1.0
+        self.correcting = self.holding_back = self.has_said_why = False
+
+    def survey_layer(self, model: Model, layer: Layer, values: Tensor, labels: Tensor) -> None:
+        classes = model.classes if model.classes <= self.options.most_classes else 1
+        if layer not in self._surveys:
+            self._surveys[layer] = Survey(classes, layer.width)
+        self._surveys[layer].add(values, labels % classes)
+
+    def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
+        for layer, survey in self._surveys.items():
+            self.baseline.take(layer, survey.result())
+        self._surveys = {}
+        self.goal = self.baseline.moments.clone()
+
+    def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
+        chosen = self._chosen(model)
+        if layer not in chosen:
+            return values
+        if track:
+            if layer is chosen[0]:
+                self.weight += len(values)
+                self.squared_weights += len(values)
+                self._gain, self.holding_back = float(self.options.mixed), False
+            self._track(layer, values)
+        if self.gains[layer.index] == 0:
+            return values
+        channels, shape = self.baseline.channels(layer), (-1, *[1] * (values.ndim - 2))
+        return torch.addcmul(self.shift[channels].view(shape), values, self.scale[channels].view(shape))
+
+    def _chosen(self, model: Model) -> list[Layer]:
+        known = [layer for layer in model.layers if layer.name or self.baseline.samples]
+        if self.options.mixed:
+            return known
+        # A layer with one value for each channel says as much about the class as a last layer does.
+        spatial = [layer for layer in known if layer.spatial]
+        return [layer for layer in known if not layer.name] + spatial[
+            : round(self.options.depth * len(spatial))
+        ]
+
+    def _track(self, layer: Layer, values: Tensor) -> None:
+        baseline, channels = self.baseline, self.baseline.channels(layer)
+        centre, unit, means = baseline.centre[channels], baseline.unit[channels], self.means[:, channels]
+        mean, variance = sample_moments(values)
+        per_unit = inverse(unit)
+        first = (mean - centre) * per_unit
+        if not layer.spatial:
+            first = self._winsorised(first, means)
+        moments = torch.stack([first, first.square() + variance * per_unit * per_unit], 1)
+        share = len(values) / self.weight
+        means.lerp_(moments.mean(0), share)
+        spread = baseline.spread[:, channels]
+        if layer.spatial and not baseline.samples:
+            squares = self.squares[:, channels].lerp_(moments.square().mean(0), share)
+            spread = (squares - means.square()).clamp_min(0)
+
+        goal = self.goal[:, channels]
+        # A drift that one layer has shown is there for the later ones too.
+        if self._gain < 1:
+            self._gain = max(
+                self._gain, self._own_gain(layer, float(baseline.distance(means - goal, spread)))
+            )
+        self.gains[layer.index] = self._gain
+        if self._gain > 0:
+            found = goal.lerp(means, self._gain)
+            scale = self._scale(found, goal, None if layer.spatial else spread[1])
+            self.scale[channels] = scale
+            self.shift[channels] = centre * (1 - scale) + unit * (goal[0] - scale * found[0])
+
+    def _winsorised(self, values: Tensor, means: Tensor) -> Tensor:
+        # It takes three values for a median to ignore a wild one.
+        middle = values.cpu().median(0).values.to(values) if len(values) > 2 else means[0]
+        reach = self.options.clip * _variance(means).clamp_min(1).sqrt()
+        return values.clamp(middle - reach, middle + reach)
+
+    @property
+    def _chance(self) -> float:
+        """The squared distance that sampling alone may cause, from Kish's effective size."""
+        of_source = 1 / self.baseline.samples if self.baseline.samples else 0
+        return self.options.significance * (self.squared_weights / self.weight**2 + of_source)
+
+    def _own_gain(self, layer: Layer, distance: float) -> float:
+        """The non-negative garrote: none of an explained change, and nearly all of a far larger one."""
+        options = self.options
+        if self.baseline.samples:
+            normal, class_size = 0.0, float(self.baseline.class_size[layer.index])
+        elif self._chance < 1:
+            normal = class_size = options.tolerance
+        else:  # Too few samples to tell their own spread.
+            return 0.0
+        explained = normal + self._chance + options.margin * class_size * self.uneven
+        if distance > explained:
+            return 1 - (explained / distance) ** 2
+        self.holding_back = self.holding_back or distance > normal + self._chance + class_size
+        return 0.0
+
+    def _scale(self, found: Tensor, goal: Tensor, spread: Tensor | None) -> Tensor:
+        wanted, variance = (_variance(each) + self.options.floor for each in (goal, found))
+        scale = (wanted / variance).sqrt()
+        if spread is None:
+            return scale
+        # One value for each sample says little of a variance, least of all in a column of rare events.
+        return scale ** (1 - self._chance * spread / (wanted - variance).square()).nan_to_num(0).clamp_min(0)
+
+    def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
+        if not self._chosen(model):
+            return None
+        options, answers = self.options, answer.received.argmax(1)
+        self.votes = self.votes + answers.bincount(minlength=model.classes)
+        mix = self.votes / self.votes.sum()
+        self.uneven = float(unevenness(mix, model.shares, self.weight**2 / self.squared_weights).clamp(0, 1))
+        if self.baseline.by_class is not None and not options.mixed:
+            self.goal = torch.tensordot(model.shares.lerp(mix, options.trust), self.baseline.by_class, 1)
+
+        changes = int((answers != torch.cat([self.previous, answers[:-1]])).sum())
+        kept = decayed(1.0, max(changes, len(answers) / options.longest_run), options.horizon)
+        self.votes, self.previous = kept * self.votes, answers[-1:].clone()
+        self.weight, self.squared_weights = kept * self.weight, kept**2 * self.squared_weights
+        return None if options.mixed else self._notice("columns" if not model.layers[0].name else "layers")
+
+    def _notice(self, where: str) -> Notice | None:
+        # Between no gain and half of it nothing is said, so that a drift at the edge does not fill the log.
+        gain, was_correcting = float(self.gains.max()), self.correcting
+        self.correcting = gain > 0.5 or (was_correcting and gain > 0)
+        if self.correcting and not was_correcting:
+            return Notice(
+                f"the input has drifted, so its mean and spread are corrected at the model's {where}"
+            )
+        if was_correcting and not self.correcting:
+            return Notice("the mix of classes explains the input again, so it is no longer corrected")
+        if gain == 0 and self.holding_back and self.uneven < 1 and not self.has_said_why:
+            self.has_said_why = True
+            return Notice(
+                "the input differs from the source, but the mix of the answers may explain that, so "
+                "nothing is corrected. If you know that the classes arrive mixed, use the method `mixed`"
+            )
+        return None
+
+
+def _variance(moments: Tensor) -> Tensor:
+    return (moments[1] - moments[0].square()).clamp_min(0)
