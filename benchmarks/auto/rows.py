@@ -14,13 +14,12 @@ STEADIED = {
 ABLATIONS = {
     "shift only": {"method.memories.prototypes.follow": "shift"},
     "offsets only": {"method.memories.prototypes.follow": "offsets"},
-    "prior alone": {"method.memories.prototypes.follow": "nothing"},
-    "offsets too": {"method.memories.prototypes.follow": "both"},
-    "no prior": {"method.memories": ["prototypes", "guard"]},
+    "runs alone": {"method.memories.prototypes.follow": "nothing"},
+    "no runs": {"method.memories": ["prototypes"]},
     "not cautious": {"method.memories.prototypes.cautious": False},
     "no push to even classes": {"method.aligners.infomax.diversity": 0},
     "no consistency": {"method.aligners.consistency.weight": 0},
-    "no average": {"method.memories": ["pull", "guard", "prior"]},
+    "no average": {"method.memories": ["pull", "guard", "runs"]},
 }
 
 
@@ -42,9 +41,9 @@ def all_rows(problems: Problems) -> dict[str, Row]:
     return {
         "shuffled": Row(problems.office("shuffled"), ("shift only", "offsets only"), BASELINES),
         "sorted": Row(
-            problems.office("sorted"), ("prior alone", "no prior", "not cautious"), BASELINES | STEADIED
+            problems.office("sorted"), ("runs alone", "no runs", "not cautious"), BASELINES | STEADIED
         ),
-        "dirichlet": Row(problems.office("dirichlet"), ("no prior",)),
+        "dirichlet": Row(problems.office("dirichlet"), ("no runs",)),
         "longtail": Row(problems.office("longtail"), others=BASELINES),
         "third": Row(problems.office({"name": "longtail", "ratio": 1, "missing": 0.67})),
         "singly": Row(problems.office(singly)),
@@ -53,7 +52,9 @@ def all_rows(problems: Problems) -> dict[str, Row]:
         "lopsided-other": Row(problems.lopsided(same_domain=False), ("not cautious",), seeds=(0,)),
         "offset-grows": Row(problems.offset(grows=True)),
         "offset-late": Row(problems.offset(grows=False)),
-        "tables": Row(problems.tables(), ("offsets too",), {"source-only": {"method": "source-only"}}),
+        "tables": Row(
+            problems.tables(),
+        ),
         "held-out": Row(problems.held_out()),
         "demo": Row(problems.demo(), ("no push to even classes", "no consistency", "no average")),
         "digits": Row(problems.digits("shuffled")),
