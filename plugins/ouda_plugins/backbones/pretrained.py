@@ -18,9 +18,11 @@ class PretrainedOptions(BottleneckOptions):
     pretrained: bool = True
     """Download the model's published weights. False starts from random ones."""
     weights: Path | None = None
-    """A state dict (safetensors or `torch.save`) to use in place of the published weights."""
+    """A state dict or a checkpoint (safetensors or `torch.save`) to use in place of the published weights."""
+    weights_key: str = ""
+    """Where in that file the weights lie, if several sets fit: its keys and prefix, joined by dots."""
     size: int | None = Field(default=None, ge=32, le=2048)
-    """Height and width of the input; by default the model's own. Photos are cropped to it from 8/7 of it."""
+    """Height and width of the input; by default the model's own. Photos are cropped to it."""
 
 
 def require_images(name: str, inputs: InputSpec) -> None:
@@ -52,13 +54,12 @@ def assemble(
             f"backbone: the model does not take images of {preprocessing.size}: {error}"
         ) from error
     bottleneck, head = bottleneck_and_head(width, classes, options)
-    side = preprocessing.size[0]
-    is_photo = side > SMALL_IMAGE
+    is_photo = preprocessing.size[0] > SMALL_IMAGE
     return Network(
         body=body,
         last_stage=last_stage,
         bottleneck=bottleneck,
         head=head,
-        preprocessing=preprocessing.model_copy(update={"resize": side * 8 // 7 if is_photo else None}),
+        preprocessing=preprocessing if is_photo else preprocessing.model_copy(update={"resize": None}),
         augment=crop_and_mirror if is_photo else warp_glyphs,
     )

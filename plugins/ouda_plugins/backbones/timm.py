@@ -1,5 +1,6 @@
 """Any image model of timm, with its pretrained weights."""
 
+from contextlib import nullcontext
 from difflib import get_close_matches
 
 import timm
@@ -8,7 +9,7 @@ from torch import nn
 
 from ouda_core import Backbone, InputSpec, Network, Preprocessing, UserError
 from ouda_plugins.backbones.pretrained import PretrainedOptions, assemble, cut_resnet, require_images
-from ouda_plugins.backbones.weights import load_weight_file
+from ouda_plugins.backbones.weights import downloading, load_weight_file
 
 
 class Timm(Backbone):
@@ -29,9 +30,13 @@ class Timm(Backbone):
         if load_weights and options.weights:
             classifier = config.get("classifier") or ()
             heads = [classifier] if isinstance(classifier, str) else classifier
-            load_weight_file(model, options.weights, ignore=tuple(f"{head}." for head in heads))
+            # timm names only the linear layer, but drops the norm beside it too, as in LeViT and RepViT.
+            dropped = tuple(f"{head.partition('.')[0]}." for head in heads)
+            load_weight_file(model, options.weights, key=options.weights_key, ignore=dropped)
         size = options.size or config["input_size"][1]
-        preprocessing = Preprocessing(size=(size, size), mean=config["mean"], deviation=config["std"])
+        preprocessing = Preprocessing(
+            size=(size, size), resize=size * 8 // 7, mean=config["mean"], deviation=config["std"]
+        )
         is_resnet = type(model) is timm.models.ResNet
         body, last_stage = cut_resnet(model) if is_resnet else (model, nn.Identity())
         return assemble(body, last_stage, preprocessing, classes, options)
@@ -46,16 +51,11 @@ class Timm(Backbone):
         # A transformer's position embedding is made for one size.
         is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         sized = {"img_size": self.options.size} if is_fixed and self.options.size else {}
-        try:
-            # The bottleneck and head must start the same, whether or not weights are downloaded.
-            with torch.random.fork_rng([]):
+        # The bottleneck and head must start the same, whether or not weights are downloaded.
+        with downloading(name) if download else nullcontext(), torch.random.fork_rng([]):
+            try:
                 return timm.create_model(name, pretrained=download, num_classes=0, **sized)
-        except (TypeError, AssertionError) as error:
-            if not sized:
-                raise
-            raise UserError(f"backbone.size: `{name}` cannot take this size: leave `size` out") from error
-        except (RuntimeError, OSError) as error:
-            raise UserError(
-                f"backbone.model: cannot get `{name}`: {error}\n"
-                "With no network, give a file as `backbone.weights`."
-            ) from error
+            except (TypeError, AssertionError, RuntimeError) as error:
+                if not sized or (download and isinstance(error, RuntimeError)):
+                    raise
+                raise UserError(f"backbone.size: `{name}` cannot take this size: leave `size` out") from error
