@@ -61,8 +61,8 @@ class Speed(StrictModel):
 
 
 class Runtime(Speed):
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    """`auto` takes CUDA where there is a GPU."""
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """`auto` takes CUDA where there is a GPU, else Apple's `mps` where it works, else the CPU."""
     cache: bool = True
     """Keep the trunk's output and the source model on disk for later runs."""
 

@@ -18,6 +18,7 @@ from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.batches import Embedded, Moment, Reference
 from ouda_core.interfaces.method import Notice
 from ouda_core.interfaces.model import Layer
+from ouda_core.interfaces.state import moved
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
 from ouda_core.trunk.cut import as_module, batch_norms, check_cut, example_input, split
@@ -103,7 +104,7 @@ class Engine:
                 if source is not None:
                     memory.consolidate(self.live.model, EmbeddedSource(source, self.live.model))
                 elif kept and index in kept:
-                    memory.restore({key: value.to(self.device) for key, value in kept[index].items()})
+                    memory.restore(moved(kept[index], self.device))
                 elif memory.has("consolidate") and memory.needs_consolidation:
                     name = method.memories[index].name
                     raise UserError(f"`{name}` must see the labelled source once: {GIVE_SOURCE}")

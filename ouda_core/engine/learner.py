@@ -12,7 +12,7 @@ from ouda_core.engine.statistics import Statistics
 from ouda_core.interfaces.batches import Answer, Embedded, Moment
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Layer, Model
-from ouda_core.interfaces.state import Stateful, under, within
+from ouda_core.interfaces.state import Stateful, moved, under, within
 from ouda_core.trunk.cut import Cut, batch_norms
 
 
@@ -74,7 +74,7 @@ class Learner:
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor], *, but: Stateful | None = None) -> None:
-        state = {key: value.to(self.model.device) for key, value in state.items()}
+        state = moved(state, self.model.device)
         self.model.load_state_dict(within("model", state))
         for prefix, component in self._components.items():
             if component is not but:

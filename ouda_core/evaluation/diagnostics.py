@@ -84,7 +84,7 @@ class Diagnostics:
 
 def _drift(now: Tensor, before: Tensor) -> float:
     """The first paper's measure of forgetting: the mean squared distance that a sample's features moved."""
-    return float((now - before).double().square().sum(1).mean())
+    return float((now - before).cpu().double().square().sum(1).mean())
 
 
 def _share_apart(first: Tensor, second: Tensor) -> float:

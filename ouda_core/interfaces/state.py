@@ -20,6 +20,18 @@ def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{key}": value for key, value in state.items()}
 
 
+def moved(state: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
+    """The state on a device. Plain numbers stay where they are, and so keep all their digits."""
+    return {key: value if key.endswith(_NUMBER) else _moved(value, device) for key, value in state.items()}
+
+
+def _moved(tensor: Tensor, device: torch.device) -> Tensor:
+    try:
+        return tensor.to(device)
+    except TypeError:  # Apple's mps has no float64.
+        return tensor.float().to(device)
+
+
 class Stateful:
     """Every attribute that is a tensor, a number, a module or another `Stateful` is saved.
 

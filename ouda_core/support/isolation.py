@@ -6,16 +6,21 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from ouda_core.support.device_trial import runs_the_defaults
 from ouda_core.support.errors import UserError
+
+_MPS = torch.device("mps", 0)
 
 
 def choose_device(name: str) -> torch.device:
     if name.startswith("cpu"):
         return torch.device(name)
     if name == "auto" and not torch.cuda.is_available():
-        return torch.device("cpu")
+        return _MPS if torch.backends.mps.is_available() and runs_the_defaults(_MPS) else torch.device("cpu")
+    if name == "mps" and torch.backends.mps.is_available():
+        return _MPS
     index = torch.device("cuda" if name == "auto" else name).index
-    if (index or 0) >= torch.cuda.device_count():
+    if name == "mps" or (index or 0) >= torch.cuda.device_count():
         raise UserError(f"device: there is no `{name}` on this machine: use `auto` or `cpu`")
     return torch.device("cuda", torch.cuda.current_device() if index is None else index)
 
@@ -37,13 +42,19 @@ class RandomState:
 
     @contextmanager
     def active(self, *, advance: bool = True) -> Iterator[None]:
-        on_gpu = self._device.type == "cuda"
-        with plain_mode(self._device), torch.random.fork_rng([self._device] if on_gpu else []):
+        device, on_gpu = self._device, self._device.type != "cpu"
+        forked = (
+            torch.random.fork_rng([device], device_type=device.type) if on_gpu else torch.random.fork_rng([])
+        )
+        with plain_mode(device), forked:
             torch.set_rng_state(self._state)
             if on_gpu:
                 # The GPU's generator follows from the CPU's, so one state serves on any device.
                 seed = int(torch.randint(2**62, ()))
-                torch.cuda.default_generators[self._device.index].manual_seed(seed)
+                if device.type == "mps":
+                    torch.mps.manual_seed(seed)
+                else:
+                    torch.cuda.default_generators[device.index].manual_seed(seed)
             yield
             if advance:
                 self._state = torch.get_rng_state()

@@ -21,7 +21,14 @@ def is_on_device(tensor: Tensor) -> bool:
 
 
 class SecondDevice(TorchFunctionMode):
-    """While this is active, tensors that are made on `DEVICE` or moved to it count as being there."""
+    """While this is active, tensors that are made on `DEVICE` or moved to it count as being there.
+
+    Without `float64` it refuses that type, as Apple's mps does.
+    """
+
+    def __init__(self, *, float64: bool = True) -> None:
+        super().__init__()
+        self._float64 = float64
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), keywords: Any = None
@@ -45,6 +52,8 @@ class SecondDevice(TorchFunctionMode):
         if name in ("to", "cpu", "type_as", "as_tensor") and tensors and is_on_device(result) != target:
             result = result.clone()
         for tensor in _tensors(result) if target else ():
+            if tensor.dtype == torch.float64 and not self._float64:
+                raise TypeError(f"`{name}` makes a float64 tensor on a device that has no such type")
             tensor.untyped_storage().on_second_device = True  # type: ignore[attr-defined]
         return result
 

@@ -13,6 +13,9 @@ from ouda_core.interfaces.state import Stateful
 
 _MOST_ON_GPU = 2048
 _TRAINING_PER_LIST = 40
+# faiss would reserve up to 1.5 GiB of the GPU at once. This holds the scores of 128 queries against 100,000
+# vectors, and a search that needs more allocates it for as long as it runs.
+_GPU_SCRATCH_BYTES = 64 * 2**20
 
 
 class NeighbourIndex(Stateful):
@@ -140,7 +143,9 @@ def _faiss() -> Any:
 
 @cache
 def _gpu_resources() -> Any:
-    return _faiss().StandardGpuResources()
+    resources = _faiss().StandardGpuResources()
+    resources.setTempMemory(_GPU_SCRATCH_BYTES)
+    return resources
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+# Of the largest output: what float32's rounding may add up to in a deep network.
+_ROUNDING = 1e-4
+
 
 def folded(layers: nn.Module, example: Tensor) -> nn.Module:
     """A faster copy, or the layers themselves if there is nothing to fold or the copy answers differently.
@@ -22,9 +25,21 @@ def folded(layers: nn.Module, example: Tensor) -> nn.Module:
     with suppress(RuntimeError, AttributeError):
         copy = _fold(layers, pairs)
         # A convolution's output may also be used past its batch norm, which only the answer shows.
-        if (copy(probe.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
+        if _agree(copy(probe.clone()), expected):
+            return copy
+        # CUDA's convolutions round to TF32 by default, which parts the two answers as a small fault would.
+        # So the CPU decides: a wider tolerance would let that fault through.
+        if not probe.is_cpu and _agree(_on_cpu(copy, probe), _on_cpu(layers, probe)):
             return copy
     return layers
+
+
+def _agree(found: Tensor, expected: Tensor) -> bool:
+    return bool((found - expected).abs().max() <= _ROUNDING * expected.abs().max())
+
+
+def _on_cpu(layers: nn.Module, probe: Tensor) -> Tensor:
+    return deepcopy(layers).cpu()(probe.cpu())
 
 
 def _fold(layers: nn.Module, pairs: list[tuple[str, str]]) -> nn.Module:

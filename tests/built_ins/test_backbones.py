@@ -11,6 +11,7 @@ from torchvision import models, transforms
 
 from ouda_core import Adapter, Facts, InputSpec, Preprocessing, UserError
 from ouda_core.inputs.prepare import Prepared
+from ouda_plugins.backbones.augmentation import _resample
 from ouda_plugins.backbones.auto import choose
 from ouda_plugins.backbones.timm import Timm
 from ouda_plugins.backbones.torchvision import Torchvision
@@ -190,3 +191,10 @@ def test_source_and_target_may_differ_in_size_and_colour(run, images, tmp_path, 
     adapter = run(images | files).adapter
     on_source, on_target = (adapter.predict(np.load(file)["x"]) for file in files.values())
     assert (on_source - on_target).abs().mean() < 0.2 * on_source.std(0).mean()
+
+
+def test_a_view_repeats_the_edge_as_border_padding_does():
+    images, transforms = torch.rand(3, 2, 5, 8), torch.randn(3, 2, 3)
+    grid = nn.functional.affine_grid(transforms, images.shape, align_corners=False)
+    expected = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    torch.testing.assert_close(_resample(images, transforms, repeat_edge=True), expected)

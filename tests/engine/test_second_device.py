@@ -1,5 +1,8 @@
-"""Whole jobs on the stand-in for a GPU, which needs none."""
+"""Whole jobs on the stand-in for a GPU, which needs none. Like Apple's, it has no float64."""
 
+from contextlib import contextmanager
+
+import numpy as np
 import pytest
 import torch
 
@@ -7,11 +10,17 @@ from ouda_core import Adapter
 from ouda_core.testing.second_device import DEVICE, SecondDevice
 
 
+@contextmanager
+def on_second_device():
+    with pytest.MonkeyPatch.context() as patch, SecondDevice(float64=False):
+        for module in ("engine.engine", "fitting.stage", "fitting.training"):
+            patch.setattr(f"ouda_core.{module}.choose_device", lambda _: DEVICE)
+        yield
+
+
 @pytest.fixture
-def second_device(monkeypatch):
-    for module in ("engine.engine", "fitting.stage", "fitting.training"):
-        monkeypatch.setattr(f"ouda_core.{module}.choose_device", lambda _: DEVICE)
-    with SecondDevice():
+def second_device():
+    with on_second_device():
         yield
 
 
@@ -19,6 +28,33 @@ def second_device(monkeypatch):
 def test_every_method_runs_and_saves(each_method, images, run):
     finished = run(images, f"method={each_method}", "method.iterations=1", "monitor=[swd]", "cache=false")
     assert finished.adapter.predict(torch.zeros(2, 1, 8, 8)).shape == (2, 3)
+
+
+@pytest.mark.usefixtures("second_device")
+def test_the_stand_in_refuses_float64():
+    with pytest.raises(TypeError, match="float64"):
+        torch.zeros(2, device=DEVICE).double()
+
+
+@pytest.mark.usefixtures("second_device")
+def test_the_default_runs_on_a_table_under_every_monitor(vectors, run):
+    monitors = ["swd", "sinkhorn", "mmd", "proxy-a"]
+    config = vectors | {"backbone": "auto", "method": "auto", "monitor": monitors}
+    assert run(config, "backbone.iterations=5", "cache=false").result["accuracy"]["online"] > 50
+
+
+@pytest.mark.parametrize("method", ["track", "track-v1"])
+def test_a_model_from_the_cpu_goes_on_as_it_would_there(method, vectors, tmp_path):
+    inputs, labels = np.load(vectors["target"]).values()
+    first, second = np.array_split(inputs[labels.argsort()], 2)
+    adapter = Adapter.fit(vectors, f"method={method}")
+    adapter.step(first)
+    adapter.save(tmp_path / "a.ouda")
+    with on_second_device():
+        found = Adapter.load(tmp_path / "a.ouda").step(second)
+        # Another method takes over what the file's memories took from the source.
+        Adapter.load(tmp_path / "a.ouda", method={"name": method, "iterations": 2}).step(second)
+    torch.testing.assert_close(found, adapter.step(second))
 
 
 CPU_STATE = """

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 
@@ -58,3 +60,9 @@ def test_missing_neighbours_are_marked(size):
     assert (ids[:, :size] > 0).all()
     assert (ids[:, size:] == -1).all()
     assert scores[:, size:].isneginf().all()
+
+
+def test_faiss_is_told_to_reserve_little_of_the_gpu(monkeypatch):
+    monkeypatch.setattr(neighbours, "_faiss", Mock)
+    (reserved,) = neighbours._gpu_resources.__wrapped__().setTempMemory.call_args.args
+    assert reserved <= 2**27

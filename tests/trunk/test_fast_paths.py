@@ -8,6 +8,7 @@ from torch import nn
 
 import ouda_core
 from ouda_core.config.settings import Speed
+from ouda_core.testing.second_device import DEVICE, SecondDevice, is_on_device
 from ouda_core.trunk.folding import folded
 from ouda_core.trunk.trunk import Trunk
 
@@ -51,6 +52,36 @@ class Bypass(nn.Module):
 def test_a_network_that_folding_would_change_is_left_alone():
     network = with_statistics(Bypass())
     assert folded(network, torch.randn(1, 3, 4, 4)) is network
+
+
+class RoundsToTf32(SecondDevice):
+    """Its convolutions keep 10 of float32's 23 bits, as CUDA's do by default."""
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function is not torch.conv2d or not is_on_device(arguments[0]):
+            return super().__torch_function__(function, types, arguments, keywords)
+        rounded = [
+            ((each.view(torch.int32) + 2**12) & -(2**13)).view(torch.float32) for each in arguments[:2]
+        ]
+        output = function(*rounded, *arguments[2:])
+        output.untyped_storage().on_second_device = True
+        return output
+
+
+class SlightBypass(Bypass):
+    def forward(self, images):
+        plain = self.convolution(images)
+        return self.norm(plain) + plain / 200
+
+
+def test_under_tf32_folding_goes_ahead_and_a_slight_change_is_still_caught():
+    networks = [small_network(), with_statistics(SlightBypass())]
+    with RoundsToTf32():
+        images = torch.randn(1, 3, 16, 16, device=DEVICE)
+        fast, left = (folded(each.to(DEVICE), images) for each in networks)
+        assert all(map(is_on_device, [*fast.parameters(), *left.parameters()]))
+    assert count_norms(fast) == 0
+    assert left is networks[1]
 
 
 class ReadsItsLayer(Bypass):

@@ -36,7 +36,9 @@ class Mmd(Discrepancy):
         first, second = paired(first, second)
         n, m = len(first), len(second)
         # The three means nearly cancel, and a root would magnify what float32 leaves of them.
-        points = torch.cat([first, second]).double()
+        # Apple's mps has no float64, and no `pdist`.
+        points = torch.cat([first, second])
+        points = (points if points.is_cuda else points.cpu()).double()
         if min(n, m) < self.min_rows or not points.isfinite().all():
             return first.new_tensor(math.nan)
         distances = torch.pdist(points)
@@ -51,7 +53,7 @@ class Mmd(Discrepancy):
         )
         if self.options.form != "unbiased":
             squared = squared.clamp_min(0)
-        return (squared.sqrt() if self.options.form == "distance" else squared).to(first.dtype)
+        return (squared.sqrt() if self.options.form == "distance" else squared).to(first)
 
     def _bandwidth(self, distances: Tensor) -> Tensor | float:
         if self.options.bandwidth != "median":

@@ -44,8 +44,8 @@ class Gmm(Memory):
             self.sizes[label] = len(kept)
 
     def _confident_draws(self, model: Model, label: int, mean: Tensor, covariance: Tensor) -> Tensor:
-        noise = torch.randn(_DRAWS_PER_KEPT * self.options.per_class, len(mean), device=mean.device)
-        draws = mean.float() + noise @ torch.linalg.cholesky(covariance).T.float()
+        noise = torch.randn(_DRAWS_PER_KEPT * self.options.per_class, len(mean), device=model.device)
+        draws = mean.to(noise) + noise @ torch.linalg.cholesky(covariance).T.to(noise)
         probabilities = model.head(draws).softmax(1)
         passed = (probabilities.argmax(1) == label) & (probabilities[:, label] > self.options.confidence)
         if passed.any():
@@ -64,10 +64,12 @@ class Gmm(Memory):
 
 def fit_gaussian(samples: Tensor, shrinkage: float) -> tuple[Tensor, Tensor]:
     """The mean and the shrunk covariance, which is positive definite even for one sample."""
-    mean = samples.double().mean(0)
-    centred = samples.double() - mean
+    # On the CPU, as not every accelerator has float64.
+    samples = samples.cpu().double()
+    mean = samples.mean(0)
+    centred = samples - mean
     covariance = centred.T @ centred / len(samples)
     # The floor also keeps a lone source sample from being stored as it is.
     variance = covariance.diagonal().mean().clamp_min(1e-2 * mean.square().mean() + 1e-12)
-    identity = torch.eye(len(mean), dtype=mean.dtype, device=mean.device)
+    identity = torch.eye(len(mean), dtype=mean.dtype)
     return mean, (1 - shrinkage) * covariance + shrinkage * variance * identity

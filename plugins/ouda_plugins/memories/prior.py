@@ -25,10 +25,12 @@ _SHARES_HORIZON = 10_000
 
 class Belief(Stateful):
     def __init__(self, classes: int, device: torch.device) -> None:
-        self.counts = torch.zeros(classes, dtype=torch.float64, device=device)
-        self.recent = torch.full((classes,), 1 / classes, dtype=torch.float64, device=device)
+        # Not every accelerator has float64. The arithmetic is NumPy's, so only what is kept is rounded.
+        dtype = torch.float64 if device == torch.device("cpu") else torch.float32
+        self.counts = torch.zeros(classes, dtype=dtype, device=device)
+        self.recent = torch.full((classes,), 1 / classes, dtype=dtype, device=device)
         self.predictors = self.recent.repeat(len(_BET), 1)
-        self.credit = torch.full((len(_BET),), 1 / len(_BET), dtype=torch.float64, device=device)
+        self.credit = torch.full((len(_BET),), 1 / len(_BET), dtype=dtype, device=device)
         self.evidence = -_EVIDENCE
         self.lead = 0.0
         self.lead_samples = 0.0
@@ -76,7 +78,7 @@ def _follow(belief: Belief, logits: Tensor) -> tuple[np.ndarray, Belief]:
     after.lead = decayed(belief.lead, samples, _LEAD_HORIZON) + float((best[:, 0] - best[:, 1]).sum())
     after.lead_samples = decayed(belief.lead_samples, samples, _LEAD_HORIZON) + samples
     sharpness = max(1.0, _LEAD * after.lead_samples / max(after.lead, 1e-6))
-    likelihoods = (sharpness * logits.double()).softmax(1).cpu().numpy()
+    likelihoods = (sharpness * logits.cpu().double()).softmax(1).numpy()
     bursty = _weigh_evidence(belief, after, likelihoods.argmax(1))
     priors = _predict_forwards(belief, after, likelihoods)
     if not bursty.any():
@@ -90,8 +92,8 @@ def _weigh_evidence(belief: Belief, after: Belief, predictions: np.ndarray) -> n
 
     It reads hard predictions, so neither calibration nor one dominant class can pass for runs.
     """
-    counts = decayed(belief.counts.cpu().numpy(), len(predictions), _SHARES_HORIZON)
-    recent, evidence, total = belief.recent.cpu().numpy().copy(), belief.evidence, counts.sum()
+    counts = decayed(_array(belief.counts), len(predictions), _SHARES_HORIZON)
+    recent, evidence, total = _array(belief.recent), belief.evidence, counts.sum()
     bursty = np.empty(len(predictions), bool)
     for place, label in enumerate(predictions):
         # Early on, the shares get the benefit of the doubt: whichever smoothing suits this sample.
@@ -110,7 +112,7 @@ def _weigh_evidence(belief: Belief, after: Belief, predictions: np.ndarray) -> n
 
 def _predict_forwards(belief: Belief, after: Belief, likelihoods: np.ndarray) -> np.ndarray:
     """Each sample's prior from the samples before it: the predictors, weighed by how well they have done."""
-    predictors, credit = belief.predictors.cpu().numpy(), belief.credit.cpu().numpy()
+    predictors, credit = _array(belief.predictors), _array(belief.credit)
     priors = np.empty_like(likelihoods)
     hedge = (1 - _BET) / likelihoods.shape[1]
     for place, likelihood in enumerate(likelihoods):
@@ -134,3 +136,7 @@ def _look_ahead(likelihoods: np.ndarray, stay: float) -> np.ndarray:
         later = messages[place] * likelihoods[place]
         later /= later.sum()
     return messages
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy().astype(np.float64)

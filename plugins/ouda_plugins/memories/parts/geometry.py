@@ -43,11 +43,12 @@ class Geometry(Stateful, ABC):
             residuals = self._reshape(vectors) - means[labels]
             scatter.addmm_(residuals.T, residuals)
         samples = int(self.counts.sum())
-        covariance = scatter.double() / samples
+        # On the CPU, as not every accelerator has float64.
+        covariance = scatter.cpu().double() / samples
         shrinkage = self._shrinkage(covariance, samples) if shrinkage is None else shrinkage
-        variance = covariance.diagonal().mean().clamp_min(1e-6 * means.var(0).mean() + 1e-20)
+        variance = covariance.diagonal().mean().clamp_min(1e-6 * means.var(0).mean().cpu() + 1e-20)
         covariance.mul_(1 - shrinkage).diagonal().add_(shrinkage * variance)
-        self.factor = torch.linalg.cholesky(covariance).float().contiguous()
+        self.factor = torch.linalg.cholesky(covariance).to(means).contiguous()
         self.centre = means[self.counts > 0].mean(0)
         self.means = self._whiten(means - self.centre) * (self.counts > 0)[:, None]
 
@@ -125,7 +126,9 @@ class Gaussian(Geometry):
     def shows(self, shift: Tensor, samples: float) -> bool:
         """Between the class means, a shift looks like a change in the classes' shares. So it counts only
         if its part in the other directions is well above sampling noise."""
-        beyond = shift - shift @ torch.linalg.pinv(self.means, rtol=1e-4) @ self.means
+        # Apple's mps has no singular value decomposition.
+        shift, means = shift.cpu(), self.means.cpu()
+        beyond = shift - shift @ torch.linalg.pinv(means, rtol=1e-4) @ means
         noise = (len(shift) + 2) * (1 / max(samples, 1) + 1 / float(self.counts.sum()))
         return float(beyond.square().sum()) > 2 * noise
 
