@@ -12,7 +12,6 @@ from pathlib import Path
 from measures import table_lines
 from ouda_core.cli import main as ouda
 from outside import trials
-from outside.rows import TABLES
 from outside.rows import all_rows as outside_rows
 from problems import Problems
 from rows import Row, all_rows
@@ -56,10 +55,6 @@ def main() -> None:
 
     lines = [f"| row | {' | '.join(trials.COLUMNS)} | first seed |", "|---" * (len(trials.COLUMNS) + 2) + "|"]
     lines += [line for name, row in outside.items() for line in trials.table_lines(name, row, out / name)]
-    lines += [
-        "",
-        *(trials.usual_classifiers(arguments.data, name) for name in TABLES if (out / name).exists()),
-    ]
     lines += [
         "",
         "| row | method | protocol | source-only | adapted | worst task | trials |",

@@ -40,8 +40,8 @@ class Photos:
 
     def prepared(self, pictures: list[Path] | np.ndarray) -> Tensor:
         """Decoded and normalised as ouda does it, so that both sides get the same numbers."""
-        with self.auto._prepared(pictures) as inputs:
-            return inputs.contiguous().to(self.device)
+        inputs = self.auto._prepared(pictures)
+        return inputs.contiguous().to(self.device)
 
     def raw(self, count: int, size: int = BATCH) -> list[np.ndarray]:
         """Batches of decoded pictures. Cropping and normalising them counts towards ouda's time."""

@@ -74,6 +74,8 @@ def fit(
         for note in plan.source.samples.notes if plan.source else ():
             say(f"Note: source: {note}")
         engine, source = fit_plan(plan)
+        for note in engine.notes:
+            say(f"Note: {note}")
         save_model(engine, out)
         method = plan.blueprint.method
         say(f"Saved {out}: {len(plan.blueprint.classes)} classes, to adapt by {method.label}.")

@@ -7,6 +7,7 @@ from typing import Any
 from ouda_core.config.compatibility import check_method
 from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.method import Method, resolve_method
+from ouda_core.inputs.classes import distinct
 from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.facts import Facts
@@ -38,6 +39,7 @@ def draw_up(
     method: Any,
     seed: int,
     has_source: bool = True,
+    estimator: bool = False,
 ) -> Blueprint:
     """Choose and check the backbone and the method that a config gives for these inputs."""
     chosen = choose_backbone(resolver, backbone, Facts(inputs=inputs, has_source=has_source))
@@ -46,7 +48,8 @@ def draw_up(
         trained=chosen.component.options.train,
         augments=chosen.component.augments,
         has_source=has_source,
+        estimator=estimator,
     )
     composed = resolve_method(resolver, method, facts)
     check_method(resolver, composed, facts)
-    return Blueprint(inputs, tuple(classes), chosen, composed, seed)
+    return Blueprint(inputs, distinct(classes), chosen, composed, seed)

@@ -1,9 +1,10 @@
 """Compositions that cannot work are refused before any training, with the way out."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from ouda_core.config.components import Resolver
-from ouda_core.config.method import KEY, Method
+from ouda_core.config.method import KEY, Method, resolve_method
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.method import Memory
 from ouda_core.registry.catalogue import Registry
@@ -11,8 +12,27 @@ from ouda_core.support.errors import UserError
 
 
 def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
+    if facts.estimator and (need := _need_of_a_network(method)):
+        raise resolver.document.error(
+            KEY,
+            f"`{method.label}` needs {need}, but the model only has `predict_proba`: "
+            f"use {', '.join(_methods_for_estimators(resolver, facts))}",
+        )
     for conflict in _conflicts(resolver.registry, method, facts):
         raise resolver.document.error(KEY, conflict)
+
+
+def _need_of_a_network(method: Method) -> str | None:
+    if method.descends or method.settings.adapt != "none":
+        return "gradients"
+    return None if method.settings.statistics == "source" else "batch norm"
+
+
+def _methods_for_estimators(resolver: Resolver, facts: Facts) -> Iterator[str]:
+    for name in resolver.registry.names("method"):
+        with suppress(UserError):
+            if not _need_of_a_network(resolve_method(resolver, name, facts)):
+                yield f"`{name}`"
 
 
 def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str]:
@@ -36,8 +56,8 @@ def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str
                 f"`{aligner.name}` moves the features, but no part of the encoder adapts: "
                 "set `backbone.train` or `method.adapt` to `bottleneck` or more"
             )
-        if aligner.component.views and facts.inputs.kind == "vectors":
-            yield f"`{aligner.name}` needs augmented images, but the inputs are vectors: use another aligner"
+        if aligner.component.views and (kind := facts.inputs.kind) != "images":
+            yield f"`{aligner.name}` needs augmented images, but the inputs are {kind}: use another aligner"
     if settings.adapt == "none" and settings.head == "frozen":
         yield "there is a loss, but nothing may change: set `method.adapt`, or `method.head: train`"
 

@@ -73,8 +73,17 @@ class Resolver:
         component = target(**dict(validated(target.Options, options, self.document, key)))
         return Chosen(name, component, self.registry.find(kind, name).origin)
 
-    def dataset(self, value: Any, key: Key, reading: Mapping[str, Any] | None = None) -> Chosen[Dataset]:
-        """Also reads `name/part`, and a bare path as what it is. `reading` is the blueprint's."""
+    def dataset(
+        self, value: Any, key: Key, reading: Mapping[str, Any] | None = None, *, as_is: bool = False
+    ) -> Chosen[Dataset]:
+        """Also reads `name/part`, and a bare path as what it is. `reading` is the blueprint's.
+
+        `as_is` says that the model takes arrays as they are, which a dataset with that option is told.
+        """
+        if isinstance(value, Chosen):
+            return value
+        if isinstance(value, tuple) or hasattr(value, "shape"):
+            raise self.document.error(key, "give a file or a name: only an `Adapter` takes data in memory")
         options = self.mapping(value, key)
         self._require_text(value if isinstance(value, Mapping) else {"name": value}, key)
         if "name" not in options and "path" in options:
@@ -89,9 +98,13 @@ class Resolver:
             else:
                 options |= self._recognised(path, key, name)
         chosen = self.component(Dataset, options, key)  # type: ignore[type-abstract]
-        if not reading or reading.get("name") != chosen.name:
+        adopted = {"as_is": True} if as_is and "as_is" in dict(chosen.component.options) else {}
+        if reading and reading.get("name") == chosen.name:
+            adopted |= chosen.component.adopt(
+                {name: each for name, each in reading.items() if name != "name"}
+            )
+        if not adopted:
             return chosen
-        adopted = chosen.component.adopt({name: each for name, each in reading.items() if name != "name"})
         return self.component(Dataset, {**adopted, **options}, key)  # type: ignore[type-abstract]
 
     def _require_text(self, options: Mapping[str, Any], key: Key) -> None:

@@ -1,23 +1,27 @@
 """A config with its data read and every component chosen: all that can fail before training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
 from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.document import Document, Key
-from ouda_core.config.own_model import blueprint_without_source, in_head_order
+from ouda_core.config.own_model import blueprint_without_source, in_head_order, named_backbone
+from ouda_core.config.reading import ConfigLike, open_config
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
+from ouda_core.inputs.held import Held, holds_data
 from ouda_core.inputs.matching import checked, conform, describe, lack_of_labels
 from ouda_core.interfaces.dataset import Dataset, Samples
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
 from ouda_core.registry.catalogue import Registry
+from ouda_core.support.isolation import RandomState
 
 
 @dataclass(frozen=True)
@@ -77,18 +81,34 @@ def read_checked(dataset: Dataset, what: str) -> Samples:
     return checked(dataset.read(), what)
 
 
+def open_with_data(config: ConfigLike, overrides: Iterable[str]) -> Document:
+    """Like `open_config`, but a mapping's `source` may be data in memory, which is not copied."""
+    if not (isinstance(config, Mapping) and holds_data(config.get("source"))):
+        return open_config(config, overrides)
+    document = open_config({**config, "source": None}, overrides)
+    if isinstance(document.data["source"], Mapping):
+        raise document.error(("source",), "data in memory takes no options")
+    with RandomState(0, torch.device("cpu")).active():  # A loader shuffles with the global generator.
+        document.data["source"] = document.data["source"] or Chosen("(in memory)", Held(config["source"]))
+    return document
+
+
 def plan_source(document: Document, read: Reader = read_checked) -> SourcePlan:
     config = validated(Config, document.data, document, ())
     resolver = Resolver(document, Registry(config.plugins))
     if config.source is None:
         return SourcePlan(config, resolver, None, blueprint_without_source(resolver, config))
-    dataset = resolver.dataset(config.source, ("source",))
+    as_is = bool((named := named_backbone(resolver, config)) and named.component.as_is)
+    dataset = resolver.dataset(config.source, ("source",), as_is=as_is)
+    if isinstance(dataset.component, Held):
+        dataset.component.as_is = as_is
     samples = read(dataset.component, "source")
     if lack := lack_of_labels(samples):
         raise document.error(("source",), lack)
     if len(samples.classes) < 2:
         raise document.error(("source",), "has only one class, and a classifier needs two")
     inputs = describe(samples)
+    _check_as_is(samples, as_is, document, ("source",))
     backbone = choose_backbone(resolver, config.backbone, Facts(inputs=inputs))
     samples = in_head_order(samples, inputs, backbone.component)
     blueprint = draw_up(
@@ -140,7 +160,8 @@ def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
 
 
 def _read(plan: SourcePlan, read: Reader, value: Any, key: Key) -> Data:
-    dataset = plan.resolver.dataset(value, key, plan.blueprint.reading)
+    backbone = plan.blueprint.backbone.component
+    dataset = plan.resolver.dataset(value, key, plan.blueprint.reading, as_is=backbone.as_is)
     what = ".".join(map(str, key))
     samples = conform(
         read(dataset.component, what),
@@ -149,7 +170,19 @@ def _read(plan: SourcePlan, read: Reader, value: Any, key: Key) -> Data:
         what,
         skip_unknown=plan.config.unknown_classes == "skip",
     )
+    _check_as_is(samples, backbone.as_is, plan.resolver.document, key)
+    if backbone.as_is and describe(samples).shape != plan.blueprint.inputs.shape:
+        backbone.trained_for(describe(samples))  # Tries the network on that shape.
     return Data(dataset, samples)
+
+
+def _check_as_is(samples: Samples, wanted: bool, document: Document, key: Key) -> None:
+    if samples.as_is and not wanted:
+        raise document.error(key, "is read as it is, which needs the `module` backbone with a `shape`")
+    if wanted and not samples.as_is:
+        raise document.error(
+            key, "is no array of floats, and the backbone has no `preprocessing` for pictures"
+        )
 
 
 def _layout(targets: list[Samples]) -> TargetLayout:

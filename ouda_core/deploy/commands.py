@@ -12,7 +12,6 @@ from ouda_core.deploy.feed import Feed, Position
 from ouda_core.deploy.piped_feed import PipedFeed
 from ouda_core.deploy.request import STANDARD_INPUT, Request
 from ouda_core.engine.engine import Engine
-from ouda_core.inputs.prepare import require_preprocessing
 from ouda_core.jobs.checkpoints import require_same, sole_writer, sole_writer_of
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.journal import Journal
@@ -107,8 +106,7 @@ def _open_feed(request: Request, report: Report, *, scoring: bool) -> Feed:
 
 def _open_engine(request: Request, report: Report, checkpoint: ModelFile | None = None) -> Engine:
     engine = request.loader.engine(checkpoint)
-    require_preprocessing(engine.blueprint.inputs, engine.network)
-    for note in request.loader.notes:
+    for note in (*request.loader.notes, *engine.notes):
         report(f"Note: {note}")
     return engine
 

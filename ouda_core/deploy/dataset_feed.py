@@ -76,7 +76,9 @@ class DatasetFeed:
         labels = None if samples.labels is None else samples.labels[rows]
         if not isinstance(samples.inputs, np.ndarray):
             return Samples(inputs=[samples.inputs[row] for row in rows], names=names, labels=labels)
-        inputs = settle(samples.inputs[rows], f"the batch that starts at sample {names[0]}")
+        inputs = settle(
+            samples.inputs[rows], f"the batch that starts at sample {names[0]}", as_is=samples.as_is
+        )
         _release_pages(samples.inputs)
         return Samples(inputs=inputs, names=names, labels=labels)
 
@@ -84,12 +86,12 @@ class DatasetFeed:
 def _read(request: Request) -> Samples:
     loader = request.loader
     dataset = loader.resolver.dataset(
-        request.settings.target, ("target",), loader.blueprint.reading
+        request.settings.target, ("target",), loader.blueprint.reading, as_is=loader.as_is
     ).component
     options = dict(dataset.options)
     if request.skip_unreadable and "skip_unreadable" in options:
         dataset = type(dataset)(**options | {"skip_unreadable": True})
-    return dataset.read()
+    return loader.accepted(dataset.read())
 
 
 def _conformed(samples: Samples, request: Request) -> Samples:

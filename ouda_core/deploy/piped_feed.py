@@ -12,7 +12,7 @@ import torch
 
 from ouda_core.deploy.feed import SKIP_HINT, Batch, Position, choose_stream, keeps_order
 from ouda_core.deploy.request import Request
-from ouda_core.inputs.prepare import Prepared
+from ouda_core.inputs.prepare import NO_PREPROCESSING, Prepared
 from ouda_core.support.errors import UserError
 
 MAX_LINE_BYTES = 8192
@@ -21,6 +21,8 @@ MAX_LINE_BYTES = 8192
 class PipedFeed:
     def __init__(self, request: Request) -> None:
         description = request.loader.saved.description
+        if request.loader.as_is:
+            raise UserError(NO_PREPROCESSING)
         if description.inputs.kind != "images":
             raise UserError("standard input brings paths of images, but the model takes vectors: name a file")
         self.stream = choose_stream(request)

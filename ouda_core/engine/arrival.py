@@ -7,6 +7,7 @@ from functools import cached_property
 from torch import Tensor
 
 from ouda_core.engine.learner import Learner
+from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.model import Layer
 from ouda_core.trunk.trunk import Trunk
 
@@ -14,7 +15,7 @@ from ouda_core.trunk.trunk import Trunk
 @dataclass
 class Arrival:
     trunk: Trunk
-    inputs: Tensor | None
+    inputs: Inputs | None
     """May be left out where `plain` is given, and the method needs neither views nor the trunk's layers."""
     plain: Tensor | None
     """The trunk's output with nothing corrected, once it is known."""
@@ -36,7 +37,7 @@ class Arrival:
 
     def view(self, learner: Learner) -> Tensor:
         """The trunk's output for a fresh augmentation of the batch."""
-        assert self.inputs is not None
+        assert isinstance(self.inputs, Tensor)
         assert self.augment is not None
         return self._corrected(self.augment(self.inputs.to(self.trunk.device)), learner, False)[0]
 
@@ -48,7 +49,7 @@ class Arrival:
     def _source_logits(self) -> Tensor:
         return self.answer_as_fitted(self)
 
-    def _corrected(self, inputs: Tensor, learner: Learner, track: bool) -> tuple[Tensor, bool]:
+    def _corrected(self, inputs: Inputs, learner: Learner, track: bool) -> tuple[Tensor, bool]:
         changed = False
 
         def visit(layer: Layer, values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A network and a method at work: each step a transaction, with the fitted model kept beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 
@@ -14,14 +15,15 @@ from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
 from ouda_core.engine.undo import copy_of, spoilt
-from ouda_core.interfaces.backbone import Network
+from ouda_core.inputs.table import Inputs
+from ouda_core.interfaces.backbone import Network, OwnNetwork
 from ouda_core.interfaces.batches import Embedded, Moment, Reference
 from ouda_core.interfaces.method import Notice
 from ouda_core.interfaces.model import Layer
 from ouda_core.interfaces.state import moved
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
-from ouda_core.trunk.cut import as_module, batch_norms, check_cut, example_input, split
+from ouda_core.trunk.cut import as_module, batch_norms, check_cut, example_input, lack_of_statistics, split
 from ouda_core.trunk.layers import find_layers
 from ouda_core.trunk.trunk import Trunk
 
@@ -32,9 +34,23 @@ def check_network(network: Network, blueprint: Blueprint) -> None:
     """Refuse a method that asks for something that this network does not have."""
     check_cut(network, cut := cut_for(blueprint.method), "method.adapt")
     if cut.statistics and not blueprint.method.descends and not batch_norms(as_module(network), cut):
-        raise UserError("method.statistics: the network has no batch norm, so nothing would adapt")
+        raise UserError(f"method.statistics: {lack_of_statistics(network, cut)}, so nothing would adapt")
     if blueprint.method.descends and blueprint.method.views and network.augment is None:
         raise UserError(f"method: it needs augmented views, but `{blueprint.backbone.name}` makes none")
+
+
+@contextmanager
+def _within_memory(blueprint: Blueprint) -> Iterator[None]:
+    """What some memories keep grows with the square of the width."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate" not in str(error):
+            raise
+        raise UserError(
+            f"method: `{blueprint.method.label}` needs more memory than there is for this model, on "
+            f"inputs of shape {blueprint.inputs.shape}: choose another method, or give fewer columns"
+        ) from error
 
 
 class Engine:
@@ -52,7 +68,7 @@ class Engine:
         self.source_fingerprint: str | None = None
         self.class_counts: list[int] | None = None
         self.random = RandomState(blueprint.seed, device)
-        with self.random.active():
+        with self.random.active(), _within_memory(blueprint):
             layers, model = split(
                 network,
                 cut_for(blueprint.method),
@@ -66,7 +82,17 @@ class Engine:
             self.fitted = Learner(deepcopy(model), blueprint.method)
             self.live = Learner(model, blueprint.method)
 
-    def survey(self, inputs: Tensor, labels: Tensor) -> Tensor:
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the network."""
+        if isinstance(self.network, OwnNetwork) and self.network.body.mixes_samples:
+            return [
+                "The module's answer to a sample depends on the rest of its batch, as under batch norm "
+                "without stored statistics. So does that of `predict`: give batches of mixed classes."
+            ]
+        return []
+
+    def survey(self, inputs: Inputs, labels: Tensor) -> Tensor:
         """Show source samples to the memories that correct layers, and return the trunk's output."""
         model, done = self.live.model, [0] * len(self.live.model.layers)
 
@@ -99,7 +125,7 @@ class Engine:
         method = self.blueprint.method
         if source is not None:
             self.take_shares(source.labels.bincount(minlength=len(self.blueprint.classes)).tolist())
-        with self.random.active():
+        with self.random.active(), _within_memory(self.blueprint):
             for index, memory in enumerate(self.live.memories):
                 if source is not None:
                     memory.consolidate(self.live.model, EmbeddedSource(source, self.live.model))
@@ -128,8 +154,14 @@ class Engine:
         """Whether a step needs more of a batch than the plain trunk's output."""
         return bool(self.blueprint.method.views or self.live.correcting)
 
-    def receive(self, inputs: Tensor | None, outputs: Tensor | None = None) -> Arrival:
+    def receive(self, inputs: Inputs | None, outputs: Tensor | None = None) -> Arrival:
         """A batch to step on or to answer. `outputs` are the plain trunk's, if they are at hand."""
+        lone = inputs is not None and len(inputs) == 1
+        if lone and isinstance(self.network, OwnNetwork) and self.network.body.needs_company:
+            raise UserError(
+                "the module normalises by each batch's statistics, which leaves nothing of a batch of one: "
+                "give two or more samples at once"
+            )
         return Arrival(
             self.trunk,
             inputs,
@@ -144,7 +176,7 @@ class Engine:
         with plain_mode(self.device):
             before = copy_of(self.live.state())
         try:
-            with self.random.active():
+            with self.random.active(), self._trying(batch):
                 outcome = self._obey(loop.step(self.live, batch, self.source))
                 if spoilt(before, self.live.state()):
                     raise loop.NotFiniteError("the adapted state was not finite")
@@ -174,7 +206,7 @@ class Engine:
         return self._answer(self.fitted if fitted else self.live, batch, "predict")
 
     def _answer(self, learner: Learner, batch: Arrival, moment: Moment) -> loop.Outcome:
-        with self.random.active(advance=False):
+        with self.random.active(advance=False), self._trying(batch):
             outputs = batch.outputs(None if learner is self.fitted else learner)
             target = (learner.model.embed if moment == "predict" else learner.embed_target)(outputs)
             # The fitted composition cannot ask for its own answer.
@@ -183,6 +215,25 @@ class Engine:
         if not logits.softmax(1).isfinite().all():
             raise UserError("the model's answer is not finite: the batch's values may be far too large")
         return loop.Outcome(target, logits, batch.source_logits)
+
+    @contextmanager
+    def _trying(self, batch: Arrival) -> Iterator[None]:
+        """Some networks take any size of image or length of text, so only trying tells."""
+        try:
+            yield
+        except (UserError, torch.OutOfMemoryError):
+            raise
+        except (RuntimeError, AssertionError, IndexError, ValueError) as error:
+            if not isinstance(batch.inputs, Tensor):
+                raise
+            usual, shape = example_input(self.network, self.blueprint.inputs), tuple(batch.inputs.shape[1:])
+            if not isinstance(usual, Tensor) or shape == usual.shape[1:]:
+                raise
+            if self.blueprint.inputs.kind == "tokens":
+                cause = f"fails on texts of {shape[-1]} tokens; if that is too long, truncate them"
+            else:
+                cause = f"takes inputs of shape {tuple(usual.shape[1:])}, and fails on {shape}"
+            raise UserError(f"the model {cause}: {error}") from error
 
     def embed(self, outputs: Tensor, *, fitted: bool = False) -> Embedded:
         with plain_mode(self.device):

@@ -1,10 +1,10 @@
-"""An engine around a module that the caller holds, with its source as batches of tensors."""
+"""An engine around a model that the caller holds, with its source in memory."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -17,14 +17,19 @@ from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
+from ouda_core.fitting.estimator import Estimator, examine, network_around
+from ouda_core.inputs.classes import distinct, listing
 from ouda_core.inputs.fingerprints import pair_fingerprints
+from ouda_core.inputs.frames import column_names, is_frame
+from ouda_core.inputs.held import Pair, pairs
 from ouda_core.inputs.prepare import prepare_batch
-from ouda_core.interfaces.backbone import Backbone, Network, Preprocessing
+from ouda_core.interfaces.backbone import Backbone, Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 from ouda_core.support.hashing import fingerprint
 from ouda_core.support.isolation import RandomState
+from ouda_core.support.own_head import SomeLogits
 from ouda_core.support.rows import Rows
 
 WRAPPED = "(wrapped)"
@@ -35,55 +40,131 @@ class Wrapped(Backbone):
     """What a model file knows of a wrapped module."""
 
     class Options(Backbone.Options):
-        head: str
+        head: str | None
         factory: str | None = None
 
     options: Options
     imports_code = True
+    kept: Sequence[int] | None = None
+    """The positions in the head that the file limits the answers to."""
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
         assert self.options.factory is not None
-        return Network.around(self.options.factory, head=self.options.head, shape=inputs.shape)
+        return Network.around(
+            self.options.factory, head=self.options.head, shape=inputs.shape, kept=self.kept
+        )
 
 
 def wrap(
-    module: nn.Module,
+    model: Any,
     settings: dict[str, Any],
     *,
-    head: str | None,
-    batches: Iterable[Any] | None,
-    classes: Sequence[str] | None,
-    shape: Sequence[int] | None,
-    preprocessing: Preprocessing | None,
-    factory: str | None,
-) -> tuple[Engine, Registry]:
+    source: Any,
+    classes: Sequence[str] | Mapping[int, str] | None,
+    **of_a_module: Any,
+) -> tuple[Engine, Registry, list[str]]:
     """`settings` are keys of a config: the method, the seed, the runtime and the plugins."""
     document = Document.of(settings)
     config = validated(Config, document.data, document, ())
     with loader_random(config.seed):
-        if batches is not None:
-            pairs = _pairs(batches)
-            first = next(pairs)
-            batches = chain([first], pairs)
-            shape = shape or getattr(first[0], "shape", ())[1:]
-        network = Network.around(module, head=head, shape=shape, preprocessing=preprocessing)
-        names = [str(each) for each in (range(network.classes) if classes is None else classes)]
-        if not len(names) == len(set(names)) == network.classes:
-            raise UserError(f"classes: give {network.classes} different names, in the order of the head")
+        batches: Iterable[Pair] | None = None if source is None else pairs(source)
+        if estimator := not isinstance(model, nn.Module | str):
+            if given := [name for name, value in of_a_module.items() if value is not None]:
+                raise UserError(f"{given[0]}: it is for a `torch.nn.Module`, not a {type(model).__name__}")
+            batches = None if batches is None else list(batches)
+            inputs, reading = examine(model, batches, classes)
+            network, names = network_around(model, inputs, reading), list(map(str, reading.labels))
+            notes = reading.notes(inputs, has_source=batches is not None)
+            backbone, kept = Wrapped(train="none", head=None), None
+        else:
+            first, factory = None, of_a_module.pop("factory")
+            if batches is not None:
+                first = next(batches := iter(batches))
+                batches = chain([first], batches)
+            network, inputs = _around_module(model, first, classes, **of_a_module)
+            head, notes = network.head, []
+            kept = head.positions.tolist() if isinstance(head, SomeLogits) and not head.masks else None
+            names = _own_names(model, network.classes, kept)
+            backbone = Wrapped(train="none", head=network.body.head_name, factory=factory)
+        names = _named(names, classes)
+        if renamed := [name for name in distinct(names, kept) if name not in names]:
+            notes.append(f"Classes of the same name are told apart by position: {listing(renamed)}.")
         blueprint = draw_up(
             Resolver(document, registry := Registry(config.plugins)),
-            network.inputs,
-            names,
-            backbone=Chosen(WRAPPED, Wrapped(train="none", head=network.body.head_name, factory=factory)),
+            inputs,
+            distinct(names, kept),
+            backbone=Chosen(WRAPPED, backbone),
             method=config.method,
             seed=config.seed,
             has_source=batches is not None,
+            estimator=estimator,
         )
         engine = Engine(blueprint, network, config)
-        source = None if batches is None else embed_batches(engine, batches, survey=True)
-    engine.consolidate(source)
+        embedded = None if batches is None else embed_batches(engine, batches, survey=True)
+    engine.consolidate(embedded)
     engine.require_source()
-    return engine, registry
+    return engine, registry, notes
+
+
+def _around_module(
+    module: nn.Module | str,
+    first: Pair | None,
+    classes: Sequence[str] | Mapping[int, str] | None,
+    *,
+    head: str | None,
+    shape: Sequence[int] | None,
+    preprocessing: Preprocessing | None,
+) -> tuple[OwnNetwork, InputSpec]:
+    samples = first[0] if first else None
+    network = Network.around(
+        module,
+        head=head,
+        shape=shape or _shape_of_one(samples),
+        preprocessing=preprocessing,
+        kept=[_position(each) for each in classes] if isinstance(classes, Mapping) else None,
+    )
+    columns = column_names(samples) if is_frame(samples) else None
+    return network, network.inputs.model_copy(update={"columns": columns})
+
+
+def _shape_of_one(samples: Any) -> Sequence[int]:
+    if isinstance(samples, Mapping):
+        return _shape_of_one(samples.get("pixel_values"))
+    if isinstance(samples, tuple | list):
+        one = samples[0].get("pixel_values") if isinstance(samples[0], Mapping) else samples[0]
+        return np.shape(one) if isinstance(one, Tensor | np.ndarray | tuple | list) else ()
+    return getattr(samples, "shape", ())[1:]
+
+
+def _position(key: Any) -> int:
+    if not str(key).isdecimal():
+        raise UserError(
+            f"classes: a mapping goes from positions in the head to names, but has the key {key!r}"
+        )
+    return int(key)
+
+
+def _own_names(module: Any, count: int, kept: Sequence[int] | None) -> list[str]:
+    """Those of a Hugging Face config, or numbers."""
+    known = getattr(getattr(module, "config", None), "id2label", None) or {}
+    positions = kept or range(count)
+    return (
+        [str(known[each]) for each in positions]
+        if set(positions) <= set(known)
+        else list(map(str, range(count)))
+    )
+
+
+def _named(own: list[str], classes: Sequence[str] | Mapping[int, str] | None) -> list[str]:
+    if classes is None:
+        return own
+    names = [str(each) for each in (classes.values() if isinstance(classes, Mapping) else classes)]
+    if len(names) != len(own):
+        raise UserError(
+            f"classes: give {len(own)} names, in the order of the model's answers. To limit a module's "
+            "answers to some classes, give a mapping from their positions in the head to their names"
+        )
+    return names
 
 
 def loader_random(seed: int) -> AbstractContextManager[None]:
@@ -91,48 +172,52 @@ def loader_random(seed: int) -> AbstractContextManager[None]:
     return RandomState(seed, torch.device("cpu")).active()
 
 
-def _pairs(batches: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    empty = True
-    for batch in batches:
-        if not isinstance(batch, tuple | list) or len(batch) < 2:
-            raise UserError("source: each batch must be a pair of inputs and labels")
-        if not isinstance(batch[1], Tensor | np.ndarray | tuple | list) or getattr(batch[1], "ndim", 1) == 0:
-            raise UserError("source: it gives single samples: put it in a `DataLoader`")
-        if len(batch[1]):
-            empty = False
-            yield batch[0], batch[1]
-    if empty:
-        raise UserError("source: it gave no batch")
-
-
-def embed_batches(engine: Engine, batches: Iterable[Any], *, survey: bool) -> Source:
+def embed_batches(engine: Engine, batches: Iterable[Pair], *, survey: bool) -> Source:
     """Read the batches once. The trunk's output goes to a scratch file, as it may be whole images."""
-    blueprint = engine.blueprint
-    labels, shapes, keys = [], set(), []
+    blueprint, positions = engine.blueprint, _label_positions(engine)
+    labels, shapes, keys = [], [], []
     with tempfile.TemporaryFile() as scratch:
-        for samples, written in _pairs(batches):
+        for samples, written in batches:
             inputs = prepare_batch(samples, blueprint.inputs, engine.network)
-            labels.append(_positions(written, len(inputs), blueprint.classes))
-            keys += pair_fingerprints(inputs, labels[-1])
+            labels.append(_positions(written, len(inputs), positions))
             embedded = engine.survey(inputs, labels[-1]) if survey else engine.trunk(inputs)
-            outputs = embedded.float().cpu().numpy()
-            shapes.add(outputs.shape[1:])
-            scratch.write(outputs.tobytes())
-        if len(shapes) > 1:
+            keys += pair_fingerprints(inputs if isinstance(inputs, Tensor) else embedded, labels[-1])
+            shapes.append(tuple(embedded.shape))
+            scratch.write(embedded.float().cpu().numpy().tobytes())
+        if len({shape[1:] for shape in shapes}) == 1:
+            scratch.flush()
+            mapped: np.ndarray = np.memmap(scratch, np.float32, "r", shape=(len(keys), *shapes[0][1:]))
+        elif blueprint.inputs.kind == "tokens":
+            mapped = _padded(scratch, shapes)
+        else:
             raise UserError("source: its batches must all hold inputs of one shape")
-        scratch.flush()
-        mapped = np.memmap(scratch, np.float32, "r", shape=(len(keys), *shapes.pop()))
     stored = Rows(len(keys), lambda rows: torch.from_numpy(mapped[rows]).to(engine.device))
     return Source(stored, torch.cat(labels).to(engine.device), fingerprint(keys))
 
 
-def _positions(labels: Any, count: int, classes: Sequence[str]) -> Tensor:
-    values = np.asarray(labels.detach().cpu() if isinstance(labels, Tensor) else labels).reshape(-1)
-    if values.dtype.kind == "U":
-        values = np.array([classes.index(name) if name in classes else -1 for name in values.tolist()])
-    if len(values) != count or not np.isin(values, np.arange(len(classes))).all():
-        raise UserError(
-            f"source: each sample needs one label: a position in the head, from 0 to {len(classes) - 1}, "
-            "or one of `classes`"
-        )
-    return torch.from_numpy(values.astype(np.int64))
+def _padded(scratch: IO[bytes], shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
+    """Where the whole network adapts, the trunk's output is the tokens, in batches of any length."""
+    scratch.seek(0)
+    longest = max(shape[-1] for shape in shapes)
+    parts = (np.frombuffer(scratch.read(4 * int(np.prod(each))), np.float32).reshape(each) for each in shapes)
+    return np.concatenate([np.pad(part, [(0, 0), (0, 0), (0, longest - part.shape[-1])]) for part in parts])
+
+
+def _label_positions(engine: Engine) -> dict[Any, int]:
+    """A label is a class's name; or its position for a network, and one of `classes_` for an estimator."""
+    classes, body = engine.blueprint.classes, engine.network.body
+    own = body.reading.labels if isinstance(body, Estimator) else range(len(classes))
+    return {label: position for labels in (classes, own) for position, label in enumerate(labels)}
+
+
+def _positions(labels: Sequence[Any], count: int, positions: Mapping[Any, int]) -> Tensor:
+    if len(labels) != count:
+        raise UserError(f"source: each sample needs one label, but {count} samples came with {len(labels)}")
+    if unknown := [label for label in labels if label not in positions]:
+        known = [label for label in positions if not isinstance(label, str)]
+        counted = known == list(range(len(known))) and known
+        numbers = f"a position from 0 to {len(known) - 1}, or " if counted else ""
+        names = listing([label for label in positions if isinstance(label, str)])
+        lack = "a label is missing" if unknown[0] is None else f"the label {unknown[0]!r} is unknown"
+        raise UserError(f"source: {lack}. Each must be {numbers}one of the model's `classes`: {names}")
+    return torch.tensor([positions[label] for label in labels])

@@ -7,25 +7,32 @@ import numpy as np
 from ouda_core.support.errors import UserError
 
 _CHUNK_VALUES = 1 << 22
+_AS_FLOATS = "give floats, on the scale that it was trained on"
 _LAYOUTS = "vectors as N×D, or images as N×H×W, N×H×W×C or N×C×H×W with 1, 3 or 4 channels"
 
 
-def settle(array: np.ndarray, what: str) -> np.ndarray:
+def settle(array: np.ndarray, what: str, *, as_is: bool = False) -> np.ndarray:
     """Check an array and return vectors as N×D, or images as N×C×H×W with one or three channels.
 
     Values keep their scale, and the result is a view where it can be. `what` names the array in messages.
+    With `as_is`, it keeps its layout too.
     """
     if array.dtype.kind not in "biuf":
         raise UserError(f"{what}: the values are of type {array.dtype}, but they must be real numbers.")
-    if not 2 <= array.ndim <= 4 or 0 in array.shape[1:]:
+    if array.ndim < 2 or (array.ndim > 4 and not as_is) or 0 in array.shape[1:]:
         raise _wrong_shape(array, what)
+    like_pictures = array.dtype == np.uint8 or (array.ndim == 4 and array.dtype.kind != "f")
+    if as_is and array.ndim > 2 and like_pictures:
+        raise UserError(
+            f"{what} holds {array.dtype}, and the model has no `preprocessing` to scale them: {_AS_FLOATS}."
+        )
     if array.dtype.kind == "f":
         _check_finite(array, what)
     if array.dtype.kind == "b" or array.dtype.itemsize > 8:
         array = array.astype(np.float32)
     elif not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.ndim == 2:
+    if array.ndim == 2 or as_is:
         return array
     images = _channels_first(array, what)
     return _over_white(images) if images.shape[1] == 4 else images
@@ -42,12 +49,14 @@ def picture_notes(images: np.ndarray) -> list[str]:
         return []
     return [
         f"Took the samples for pictures of {height} × {width} pixels, which a backbone may resize. "
-        "If they are signals, the dataset's `flatten: true` reads each as one vector."
+        "If they are signals, the dataset's `flatten: true` reads each as one vector, and the `module` "
+        "backbone with a `shape` takes them as they are."
     ]
 
 
 def _wrong_shape(array: np.ndarray, what: str) -> UserError:
-    return UserError(f"{what}: the shape is {array.shape}. Give {_LAYOUTS}; N counts the samples.")
+    volumes = " Volumes need the `module` backbone with a `shape`." * (array.ndim > 4)
+    return UserError(f"{what}: the shape is {array.shape}. Give {_LAYOUTS}; N counts the samples.{volumes}")
 
 
 def _chunks(array: np.ndarray) -> Iterator[slice]:

@@ -15,6 +15,13 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def distinct(names: Sequence[str], positions: Sequence[int] | None = None) -> tuple[str, ...]:
+    """Classes that share a name, as ImageNet's two cranes do, get their position in the head after it."""
+    counts = Counter(names)
+    numbered = zip(names, range(len(names)) if positions is None else positions, strict=True)
+    return tuple(name if counts[name] == 1 else f"{name} ({position})" for name, position in numbered)
+
+
 def match_classes(
     names: Sequence[str], classes: Sequence[str], what: str, *, skip_unknown: bool
 ) -> dict[str, str]:

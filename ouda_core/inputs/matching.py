@@ -21,7 +21,9 @@ _PROBED_IMAGES = 9
 
 def checked(samples: Samples, what: str) -> Samples:
     """Refuse samples that contradict themselves; settle the layout of arrays and the type of labels."""
-    inputs = settle(samples.inputs, what) if isinstance(samples.inputs, np.ndarray) else samples.inputs
+    inputs = samples.inputs
+    if isinstance(inputs, np.ndarray):
+        inputs = settle(inputs, what, as_is=samples.as_is)
     if len(inputs) == 0:
         raise UserError(f"{what} holds no samples.")
     if samples.names is not None and len(samples.names) != len(inputs):
@@ -36,7 +38,7 @@ def checked(samples: Samples, what: str) -> Samples:
         notes += (f"These are separate classes, although their names are nearly alike: {listing(alike)}.",)
     if isinstance(inputs, np.ndarray) and inputs.ndim == 2:
         notes += tuple(wild_notes(inputs, samples.names, samples.columns))
-    elif isinstance(inputs, np.ndarray):
+    elif isinstance(inputs, np.ndarray) and not samples.as_is:
         notes += tuple(picture_notes(inputs))
     return replace(samples, inputs=inputs, labels=_checked_labels(samples, what), notes=notes)
 
@@ -68,6 +70,10 @@ def conform(
         raise UserError(f"{what} holds {_kind(samples)}, but the source holds {spec.kind}. Give {spec.kind}.")
     if spec.kind == "vectors":
         samples = _with_columns(samples, spec, what)
+    elif isinstance(samples.inputs, np.ndarray) and samples.as_is:
+        shape = samples.inputs.shape[1:]
+        if len(shape) != len(spec.shape):
+            raise UserError(f"{what} has samples of shape {shape}, but the model takes {spec.shape}.")
     return replace(_with_labels(samples, classes, what, skip_unknown), classes=classes)
 
 
@@ -107,7 +113,7 @@ def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
         return replace(samples, notes=(*samples.notes, note))
     if tuple(samples.columns) == spec.columns:
         return samples
-    columns = _respelt(samples.columns, spec.columns)
+    columns = respelt(samples.columns, spec.columns)
     position = {name: number for number, name in enumerate(columns)}
     wanted = set(spec.columns)
     extra = [name for name in columns if name not in wanted]
@@ -121,7 +127,7 @@ def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
     return replace(samples, inputs=vectors, columns=spec.columns, notes=(*samples.notes, *notes))
 
 
-def _respelt(columns: Sequence[str], wanted: Sequence[str]) -> list[str]:
+def respelt(columns: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """Give columns the source's letter case, where that leaves no doubt."""
     here, there = (Counter(map(str.casefold, names)) for names in (columns, wanted))
     spelling = {

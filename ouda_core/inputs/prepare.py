@@ -1,6 +1,7 @@
 """Samples, in any form that users hand over, become the network's input."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from ouda_core.inputs.arrays import settle
+from ouda_core.inputs.frames import is_frame, is_sparse, numbers_in, with_columns
 from ouda_core.inputs.images import picture_of, read_image
+from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.support.errors import UserError
 
 Numbers = np.ndarray | Tensor
 _PICTURE = (str, Path, Image.Image)
+NO_PREPROCESSING = (
+    "the model was wrapped without `preprocessing`, so it takes only the float tensors that "
+    "its module takes: to read raw pictures, wrap it with `preprocessing`"
+)
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -38,8 +45,16 @@ class Prepared:
         return _prepare_pictures([self.inputs[row] for row in rows], self.preprocessing)
 
 
-def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Tensor:
-    """Check and prepare a tensor, an array, or a list of vectors, pictures or paths."""
+def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Inputs:
+    """Check and prepare a tensor, an array, a frame, a dict, or a list of vectors, pictures or paths."""
+    if network.prepare:
+        return network.prepare(batch)
+    if isinstance(network, OwnNetwork):
+        batch = _argument_in(batch, network)
+    if is_frame(batch):
+        batch = numbers_in(with_columns(batch, spec.columns, "the batch"), "the batch")
+    elif is_sparse(batch):
+        batch = batch.toarray()
     if isinstance(batch, _PICTURE):
         batch = [batch]
     if not isinstance(batch, Tensor | np.ndarray | Sequence) or getattr(batch, "ndim", 1) == 0:
@@ -61,13 +76,24 @@ def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Tensor:
     return _prepare_numbers(array, spec, network)
 
 
+def _argument_in(batch: Any, network: OwnNetwork) -> Any:
+    """Of a dict, or of a list of them, the entry that the module's `forward` names first."""
+    listed = isinstance(batch, list) and batch and all(isinstance(each, Mapping) for each in batch)
+    if not (listed or isinstance(batch, Mapping)):
+        return batch
+    name, *others = inspect.signature(network.body.module.forward).parameters
+    for each in batch if listed else [batch]:
+        if name not in each:
+            raise UserError(f"the batch is a dict without `{name}`, which the module takes: give that tensor")
+        if refused := sorted(set(others).intersection(each) - {"labels", "label"}):
+            raise UserError(f"the batch has `{refused[0]}`, but only `{name}` can be passed on")
+    return [each[name] for each in batch] if listed else batch[name]
+
+
 def require_preprocessing(spec: InputSpec, network: Network) -> None:
     """Raw pictures would reach a user's own network in another form than it was trained on."""
     if isinstance(network, OwnNetwork) and spec.kind == "images" and network.preprocessing is None:
-        raise UserError(
-            "the model was wrapped without `preprocessing`, so it takes only the float tensors that "
-            "its module takes: to read raw pictures, wrap it with `preprocessing`"
-        )
+        raise UserError(NO_PREPROCESSING)
 
 
 def _as_numbers(values: Any) -> Numbers:
@@ -100,7 +126,10 @@ def _refuse_lone_picture(array: Numbers, spec: InputSpec) -> None:
 
 def _goes_in_as_it_is(array: Numbers, network: Network) -> bool:
     floats = array.is_floating_point() if isinstance(array, Tensor) else array.dtype.kind == "f"
-    return floats and isinstance(network, OwnNetwork)
+    if not isinstance(network, OwnNetwork):
+        return False
+    # Sensors often count in whole numbers. Only bytes leave the scale in doubt.
+    return floats or (len(network.inputs.shape) != 3 and not _are_bytes(array))
 
 
 def _are_bytes(array: Numbers) -> bool:
@@ -131,7 +160,8 @@ def _prepare_numbers(array: Numbers, spec: InputSpec, network: Network) -> Tenso
         return _prepare_array(_settled(array), None)
     if isinstance(network, OwnNetwork) and _goes_in_as_it_is(array, network):
         shape = network.inputs.shape
-        if array.ndim != 1 + len(shape) or array.shape[1] != shape[0]:
+        # A signal's first axis may be time, whose length may vary.
+        if array.ndim != 1 + len(shape) or (len(shape) != 2 and array.shape[1] != shape[0]):
             wanted = " × ".join(map(str, shape))
             raise UserError(
                 f"the module takes floats in a shape like N × {wanted}, but got {tuple(array.shape)}"

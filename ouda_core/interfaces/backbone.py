@@ -1,10 +1,10 @@
 """Backbones build the network and say how its inputs are prepared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ouda_core.interfaces.component import Component, StrictModel
 from ouda_core.interfaces.dataset import InputSpec
-from ouda_core.support import own_module
+from ouda_core.support import own_head, own_module
 
 
 class Preprocessing(StrictModel):
@@ -47,6 +47,11 @@ class Network:
     """None passes inputs on as they are."""
     augment: Callable[[Tensor], Tensor] | None = None
     """A random view of each prepared image in a batch, drawn from torch's global generator."""
+    prepare: Callable[[Any], Any] | None = None
+    """Turns a batch that an `Adapter` is given into the float tensor that `body` takes, or raises
+    `UserError`. None leaves that to ouda, which takes vectors and pictures."""
+    example: Any = None
+    """A small batch for trial passes, as `prepare` takes it. None stands for zeros in the inputs' shape."""
 
     @classmethod
     def around(
@@ -56,25 +61,30 @@ class Network:
         head: str | None = None,
         shape: Sequence[int] | None = None,
         preprocessing: Preprocessing | None = None,
+        kept: Sequence[int] | None = None,
     ) -> "OwnNetwork":
         """A copy of a classifier, or of what the factory `package.module:function` returns, cut at its head.
 
         `head` defaults to the last linear layer. `shape` is that of one input; `preprocessing` settles it,
-        and without either the first layer suggests it. Raises `UserError` unless the parts give the
-        module's own answer.
+        and without either the first layer suggests it. `kept` limits the answers to these positions in
+        the head. Raises `UserError` unless the parts give the module's own answer.
         """
         if preprocessing:
             shape = (preprocessing.channels, *preprocessing.size)
         with torch.random.fork_rng([]), torch.no_grad():
             copy = own_module.private_copy(module)
-            shape = tuple(shape or own_module.likely_shape(copy))
-            body, last, logits = own_module.take_apart(copy, own_module.find_head(copy, head), shape)
+            probe = own_module.make_probe(copy, shape)
+            body, last, classes = own_module.take_apart(copy, head, probe, kept)
+        inputs = InputSpec(kind="vectors" if probe.ndim == 2 else "images", shape=probe.shape[1:])
+        tokens = body.tokens
         return OwnNetwork(
             body=body,
-            head=own_module.TwoLogits(last) if logits == 1 else last,
+            head=last,
             preprocessing=preprocessing,
-            inputs=InputSpec(kind="vectors" if len(shape) == 1 else "images", shape=shape),
-            classes=max(logits, 2),
+            prepare=tokens.pack if tokens else None,
+            example=tokens.example() if tokens else None,
+            inputs=InputSpec(kind="tokens", shape=()) if tokens else inputs,
+            classes=classes,
         )
 
 
@@ -86,18 +96,9 @@ class OwnNetwork(Network):
     inputs: InputSpec
     classes: int
 
-    @contextmanager
-    def whole(self) -> Iterator[nn.Module]:
+    def whole(self) -> AbstractContextManager[nn.Module]:
         """The module with its head back in place, to read or load its weights by their own names."""
-        module, name = self.body.module, self.body.head_name
-        tap = module.get_submodule(name)
-        module.set_submodule(
-            name, self.head.single if isinstance(self.head, own_module.TwoLogits) else self.head
-        )
-        try:
-            yield module
-        finally:
-            module.set_submodule(name, tap)
+        return self.body.holding(own_head.bare(self.head))
 
 
 class Backbone(Component, ABC):
@@ -126,6 +127,8 @@ class Backbone(Component, ABC):
     """True if its networks have `augment`, so that `auto` may choose a method that needs views."""
     imports_code: bool = False
     """True if the options name code to import. A saved model then loads only when the caller allows it."""
+    as_is: bool = False
+    """True if its networks take arrays, such as signals or volumes, as they are and not as pictures."""
 
     @abstractmethod
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:

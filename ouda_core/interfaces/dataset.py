@@ -29,6 +29,8 @@ class Samples:
     """What the user should be told about the reading, such as skipped files."""
     remembered: Mapping[str, Any] = field(default_factory=dict)
     """What a model fitted on these samples keeps for `Dataset.adopt`: JSON values, and no paths."""
+    as_is: bool = False
+    """True if the array holds no pictures, and reaches the network in its own layout and scale."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -37,9 +39,10 @@ class Samples:
 class InputSpec(StrictModel):
     """What the source's samples look like."""
 
-    kind: Literal["vectors", "images"]
+    kind: Literal["vectors", "images", "tokens"]
     shape: tuple[int, ...]
-    """(width,) for vectors; (channels, height, width) for images, typical if they differ."""
+    """(width,) for vectors; (channels, height, width) for images, typical if they differ; () for tokens.
+    Signals and volumes count as images, with fewer or more axes."""
     columns: tuple[str, ...] | None = None
 
 

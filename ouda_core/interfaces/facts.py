@@ -16,3 +16,5 @@ class Facts:
     """Whether the backbone can make augmented views."""
     has_source: bool = True
     """Whether labelled source data is at hand to consolidate from."""
+    estimator: bool = False
+    """Whether the model only has `predict_proba`: no gradient, and its probabilities for features."""

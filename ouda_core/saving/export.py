@@ -8,7 +8,9 @@ from torch import Tensor
 
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import cut_for
+from ouda_core.fitting.estimator import Estimator
 from ouda_core.interfaces.backbone import OwnNetwork
+from ouda_core.support.errors import UserError
 from ouda_core.support.files import replacing, write_tensors
 from ouda_core.support.isolation import plain_mode
 from ouda_core.trunk.cut import as_module
@@ -17,6 +19,8 @@ from ouda_core.trunk.cut import as_module
 def exported_weights(engine: Engine) -> dict[str, Tensor]:
     """A copy on the CPU. For a user's own module, it has that module's names."""
     network = engine.network
+    if isinstance(network.body, Estimator):
+        raise UserError("an estimator has no weights to export: what adapted lies around it, so use `save`")
     if isinstance(network, OwnNetwork):
         with network.whole() as module:
             state = module.state_dict()

@@ -1,13 +1,12 @@
 """A saved model becomes an engine again, with its own method or with another."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
 from ouda_core.config.components import Chosen, Resolver
@@ -19,9 +18,11 @@ from ouda_core.engine.source import Source
 from ouda_core.fitting.stage import embed_source, survey_source
 from ouda_core.fitting.wrapping import WRAPPED, Wrapped, embed_batches, loader_random
 from ouda_core.inputs.fingerprints import samples_fingerprint
+from ouda_core.inputs.held import pairs
 from ouda_core.inputs.matching import checked, conform, lack_of_labels
-from ouda_core.inputs.prepare import require_preprocessing
+from ouda_core.inputs.prepare import NO_PREPROCESSING
 from ouda_core.interfaces.backbone import Backbone
+from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import within
 from ouda_core.registry.catalogue import Registry
@@ -44,9 +45,9 @@ class Loader:
     document: Document
     settings: LoadSettings
     allow_code: bool = False
-    module: nn.Module | None = None
-    batches: Iterable[Any] | None = None
-    """The source as pairs of inputs and labels, in place of `settings.source`."""
+    module: Any = None
+    batches: Any = None
+    """The source as data in memory, in place of `settings.source`."""
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -88,6 +89,23 @@ class Loader:
         return engine
 
     @property
+    def as_is(self) -> bool:
+        """Whether the model is a user's own that takes arrays as they are, and no raw pictures."""
+        saved = self.saved.description
+        return saved.head is not None and saved.inputs.kind == "images" and saved.preprocessing is None
+
+    def accepted(self, samples: Samples) -> Samples:
+        """Refuse a data set that was read in another way than the model takes it."""
+        saved = self.saved.description
+        if saved.estimator or saved.inputs.kind == "tokens":
+            raise UserError(f"{self.saved.path} reads no files: in Python, give it data in memory")
+        if self.as_is and not samples.as_is:
+            raise UserError(NO_PREPROCESSING)
+        if samples.as_is and not self.as_is:
+            raise UserError(f"{self.saved.path} prepares its inputs itself: leave `as_is` out")
+        return samples
+
+    @property
     def _has_source(self) -> bool:
         return self.settings.source is not None or self.batches is not None
 
@@ -119,6 +137,7 @@ class Loader:
             method=method,
             seed=saved.seed,
             has_source=has_source,
+            estimator=saved.estimator is not None,
         )
         return replace(drawn, reading=saved.reading)
 
@@ -128,7 +147,13 @@ class Loader:
         if options.get("name") != WRAPPED:
             backbone = choose_backbone(resolver, options, None)
         elif options.get("factory") or self.module is not None:
-            backbone = Chosen(options.pop("name"), Wrapped(**options))
+            backbone = Chosen(options.pop("name"), wrapped := Wrapped(**options))
+            wrapped.kept = self.saved.description.kept
+        elif self.saved.description.estimator:
+            raise UserError(
+                f"{path} holds what adapts around an estimator, but not the estimator: "
+                "in Python, use `Adapter.load(path, module=estimator)`"
+            )
         else:
             raise UserError(
                 f"{path} holds a wrapped module's weights, but not its code: use `Adapter.load(path, "
@@ -166,14 +191,15 @@ class Loader:
         blueprint = engine.blueprint
         if self.batches is not None:
             with loader_random(blueprint.seed):
-                source = embed_batches(engine, self.batches, survey=survey)
+                source = embed_batches(engine, pairs(self.batches), survey=survey)
             self._require_same_source(source.fingerprint, engine)
             return source
         if self.settings.source is None:
             return None
-        require_preprocessing(blueprint.inputs, engine.network)
-        dataset = self.resolver.dataset(self.settings.source, ("source",), blueprint.reading)
-        read = checked(dataset.component.read(), "source")
+        dataset = self.resolver.dataset(
+            self.settings.source, ("source",), blueprint.reading, as_is=self.as_is
+        )
+        read = checked(self.accepted(dataset.component.read()), "source")
         if lack := lack_of_labels(read):
             raise self.document.error(("source",), lack)
         samples = conform(read, blueprint.inputs, blueprint.classes, "source", skip_unknown=False)

@@ -14,12 +14,13 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import Tensor
 
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.components import Chosen
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
+from ouda_core.fitting.estimator import Estimator, Reading, network_around
 from ouda_core.fitting.stage import build_network
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.component import Component
@@ -29,10 +30,12 @@ from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import plain_mode
+from ouda_core.support.own_head import SomeLogits
 from ouda_core.support.versions import VERSION
 from ouda_core.trunk.cut import as_module
 
-FORMAT = 1
+FORMAT = 2
+"""Of estimators, text models and limited heads. Other models are written as format 1, which has none."""
 _METADATA_KEY = "ouda"
 
 
@@ -50,6 +53,8 @@ class Description(BaseModel):
     classes: tuple[str, ...]
     backbone: dict[str, Any]
     head: str | None
+    kept: list[int] | None = None
+    estimator: Reading | None = None
     method: dict[str, Any]
     method_names: tuple[str, ...]
     origins: dict[str, str] = {}
@@ -83,8 +88,14 @@ def save_model(
     unchanged = [key for key, value in live.items() if key in fitted and _same(value, fitted[key])]
     network = engine.trunk.layers.state_dict() | within("model.encoder", fitted)
     network |= under("head", within("model.head", fitted))
+    body, head = engine.network.body, engine.network.head
+    needs_newer = (
+        isinstance(body, Estimator) or isinstance(head, SomeLogits) or blueprint.inputs.kind == "tokens"
+    )
     description = Description(
-        format=FORMAT,
+        format=FORMAT if needs_newer else 1,
+        kept=head.positions.tolist() if isinstance(head, SomeLogits) and not head.masks else None,
+        estimator=body.reading if isinstance(body, Estimator) else None,
         ouda=VERSION,
         inputs=blueprint.inputs,
         preprocessing=engine.network.preprocessing,
@@ -107,7 +118,9 @@ def save_model(
         | under("live", {key: live[key] for key in live.keys() - set(unchanged)})
         | under("extra", extra_tensors or {})
     )
-    written = description.model_dump(exclude=None if description.reading else {"reading"})
+    written = description.model_dump(
+        exclude={key for key in ("reading", "kept", "estimator") if not getattr(description, key)}
+    )
     write_tensors(file, tensors, {_METADATA_KEY: json.dumps(written)})
 
 
@@ -151,25 +164,27 @@ def read_model(file: Path) -> ModelFile:
         raise UserError(f"{file} holds tensors, but is not a model that ouda saved") from error
 
 
-def restore_network(saved: ModelFile, blueprint: Blueprint, module: nn.Module | None = None) -> Network:
+def restore_network(saved: ModelFile, blueprint: Blueprint, module: Any = None) -> Network:
     """The network with its fitted weights. A `module` stands in for the code that the backbone names."""
     description = saved.description
     if module is None:
         network = build_network(blueprint, load_weights=False)
+    elif description.estimator:
+        network = network_around(module, description.inputs, description.estimator)
     elif description.head is None:
         raise UserError(f"{saved.path} was not made from a module of your own: leave `module` out")
     else:
         with plain_mode(torch.device("cpu")):
             shape, preprocessing = description.inputs.shape, description.preprocessing
-            network = Network.around(module, head=description.head, shape=shape, preprocessing=preprocessing)
+            network = Network.around(
+                module, head=description.head, shape=shape, preprocessing=preprocessing, kept=description.kept
+            )
     with _fitting(saved):
         as_module(network).load_state_dict(within("network", saved.tensors))
     return replace(network, preprocessing=description.preprocessing)
 
 
-def restore_engine(
-    saved: ModelFile, blueprint: Blueprint, runtime: Runtime, module: nn.Module | None = None
-) -> Engine:
+def restore_engine(saved: ModelFile, blueprint: Blueprint, runtime: Runtime, module: Any = None) -> Engine:
     engine = Engine(blueprint, restore_network(saved, blueprint, module), runtime)
     engine.take_shares(saved.description.class_counts)
     with _fitting(saved), engine.random.active(advance=False):

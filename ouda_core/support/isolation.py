@@ -1,5 +1,7 @@
 """The adapter's own random state and grad mode, kept apart from the caller's."""
 
+import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -10,6 +12,24 @@ from ouda_core.support.device_trial import runs_the_defaults
 from ouda_core.support.errors import UserError
 
 _MPS = torch.device("mps", 0)
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """One thread at a time, across all adapters: they share the global generator, and hook their trunks."""
+    with _lock:
+        yield
+
+
+def _renew_lock() -> None:
+    """The thread that held it does not live on in a forked child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def choose_device(name: str) -> torch.device:
@@ -46,7 +66,7 @@ class RandomState:
         forked = (
             torch.random.fork_rng([device], device_type=device.type) if on_gpu else torch.random.fork_rng([])
         )
-        with plain_mode(device), forked:
+        with exclusive(), plain_mode(device), forked:
             torch.set_rng_state(self._state)
             if on_gpu:
                 # The GPU's generator follows from the CPU's, so one state serves on any device.

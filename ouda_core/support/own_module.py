@@ -4,14 +4,19 @@ import hashlib
 import inspect
 import pkgutil
 import sys
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ouda_core.support.errors import UserError, suggest
+from ouda_core.support.own_head import answering_head, has_rivals, limited
+from ouda_core.support.tokens import Tokens
 
 _USUAL_SIDE = 224
 
@@ -33,35 +38,61 @@ class UpToHead(nn.Module):
         self.module, self.head_name = module, head
         self.channels_last_shape: tuple[int, ...] | None = None
         """Inputs of this shape are passed in the faster layout, and all others in the plain one."""
+        self.tokens = Tokens.of(module)
+        self.doubles = False
+        """Whether a lone sample goes in twice, because the module treats a batch of one differently."""
+        self.mixes_samples = False
+        """Whether a sample's features depend on the rest of its batch."""
+        self.needs_company = False
+        """Whether it also fails on a lone sample, of which doubling would leave nothing."""
         self._code = _code_digest(module)
         module.set_submodule(head, _Tap())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.doubles and len(inputs) == 1:
+            return self.forward(torch.cat([inputs, inputs]))[:1]
         fast = inputs.shape[1:] == self.channels_last_shape
+        layout = torch.channels_last if fast else torch.contiguous_format
         try:
-            # A copy, because users' code writes in place.
-            self.module(inputs.clone(memory_format=torch.channels_last if fast else torch.contiguous_format))
+            _run(self.module, inputs, self.tokens, layout)
         except _HeadReached as reached:
-            return reached.args[0]
+            features = reached.args[0]
+            if self.tokens and features.ndim == 3:
+                return self.tokens.at_last_token(features, inputs)
+            # A bare `squeeze()` also drops the axis of a lone sample.
+            return features[None] if features.ndim == 1 and len(inputs) == 1 else features
         raise UserError(
             f"head: the module's `forward` never calls `{self.head_name}`: name the layer it ends in"
         )
+
+    @contextmanager
+    def holding(self, head: nn.Module) -> Iterator[nn.Module]:
+        """The module with this head in place."""
+        self.module.set_submodule(self.head_name, head)
+        try:
+            yield self.module
+        finally:
+            self.module.set_submodule(self.head_name, _Tap())
 
     def extra_repr(self) -> str:
         # Caches are keyed by `repr` and the weights, which an edit of `forward` leaves as they were.
         return f"code={self._code}"
 
 
-class TwoLogits(nn.Module):
-    """Turns a head with one logit into two, whose softmax is the sigmoid of that logit."""
+def _run(
+    module: nn.Module, inputs: Tensor, tokens: Tokens | None, layout: Any = torch.contiguous_format
+) -> object:
+    # A copy, because users' code writes in place.
+    return module(**tokens.unpack(inputs)) if tokens else module(inputs.clone(memory_format=layout))
 
-    def __init__(self, single: nn.Module) -> None:
-        super().__init__()
-        self.single = single
 
-    def forward(self, features: Tensor) -> Tensor:
-        half = self.single(features) / 2
-        return torch.cat([-half, half], 1)
+class _Detaching(TorchFunctionMode):
+    """Weight norm, pruning and kept activations leave tensors with a history, which `deepcopy` refuses."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})
 
 
 def private_copy(module: nn.Module | str) -> nn.Module:
@@ -69,7 +100,14 @@ def private_copy(module: nn.Module | str) -> nn.Module:
     made = _call(module) if isinstance(module, str) else module
     if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
         raise UserError(f"the model must be a plain `torch.nn.Module`, but is a {type(made).__name__}")
-    return deepcopy(made).cpu().float().eval()
+    try:
+        with _Detaching():
+            copy = deepcopy(made)
+    except (TypeError, RuntimeError) as error:
+        raise UserError(
+            f"the module is adapted in a copy, and `copy.deepcopy` fails on it: {error}"
+        ) from error
+    return copy.cpu().float().eval()
 
 
 def _call(factory: str) -> object:
@@ -83,7 +121,7 @@ def _call(factory: str) -> object:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
 
 
-def find_head(module: nn.Module, name: str | None) -> str:
+def _find_head(module: nn.Module, name: str | None) -> str:
     """The last linear layer within the named part; the part itself if it has none."""
     layers = dict(module.named_modules())
     if name and name not in layers:
@@ -98,41 +136,77 @@ def _linear_layers(module: nn.Module, prefix: str) -> list[str]:
     return [name for name, layer in module.named_modules(prefix=prefix) if isinstance(layer, nn.Linear)]
 
 
-def likely_shape(module: nn.Module) -> tuple[int, ...]:
+def _likely_shape(module: nn.Module) -> tuple[int, ...]:
     """One input's shape, as the first layer suggests. `take_apart` then tries it."""
+    size = getattr(getattr(module, "config", None), "image_size", None) or _USUAL_SIDE
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
-            return (layer.in_channels, _USUAL_SIDE, _USUAL_SIDE)
+            return (layer.in_channels, *(size if isinstance(size, tuple | list) else (size, size)))
         if isinstance(layer, nn.Linear):
             return (layer.in_features,)
-    raise UserError("shape: give the shape of one input, such as (3, 224, 224)")
+        if isinstance(layer, nn.Conv1d | nn.Conv3d | nn.RNNBase):
+            break
+    raise UserError("shape: give the shape of one input, such as (3, 224, 224), or (6, 128) for a signal")
 
 
-def take_apart(module: nn.Module, name: str, shape: tuple[int, ...]) -> tuple[UpToHead, nn.Module, int]:
-    """The body, the head and its number of logits, once they are seen to give the module's own answer."""
-    probe = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
+def make_probe(module: nn.Module, shape: Sequence[int] | None) -> Tensor:
+    """Three inputs to try the module on."""
+    if tokens := Tokens.of(module):
+        return tokens.pack(tokens.example())
+    return torch.randn(3, *(shape or _likely_shape(module)), generator=torch.Generator().manual_seed(0))
+
+
+def take_apart(
+    module: nn.Module, named: str | None, probe: Tensor, kept: Sequence[int] | None
+) -> tuple[UpToHead, nn.Module, int]:
+    """The body, the head and its number of classes, once they are seen to give the module's own answer."""
+    name, tokens, shape = _find_head(module, named), Tokens.of(module), tuple(probe.shape[1:])
     try:
-        output = module(probe.clone())
+        output = _run(module, probe, tokens)
     except Exception as error:
+        if tokens:
+            raise UserError(f"the module fails on three short texts: {error}") from error
         raise UserError(
             f"shape: the module fails on inputs of shape {shape}; give the right one: {error}"
         ) from error
-    head = module.get_submodule(name)
+    layer = module.get_submodule(name)
     body = UpToHead(module, name)
     try:
         features = body(probe)
-        logits = head(features)
+        logits = layer(features)
     except (AttributeError, TypeError) as error:
         raise UserError(f"head: the module does more with `{name}` than call it on the features") from error
-    if features.ndim != 2 or logits.ndim != 2 or len(logits) != len(probe):
+    if features.ndim != 2 or not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(probe):
         raise UserError(f"head: `{name}` must turn one vector for each sample into its logits: name another")
-    if not _is_answer(getattr(output, "logits", output), logits):
+    with body.holding(layer):
+        head = answering_head(lambda: _run(module, probe, tokens), output, layer, features)
+    if head is None:
         raise UserError(
             f"head: the module's output is not what `{name}` gives: name the layer that it ends in"
         )
+    if not named and has_rivals(output, features, logits if logits.shape[1] == 1 else head(features)):
+        raise UserError(
+            f"head: the module has several outputs: name the layer of its classes, such as `{name}`"
+        )
+    head = head if kept is None else limited(head, kept, features)
+    _try_small_batches(body, probe)
     if _takes_channels_last(body, probe, features):
         body.channels_last_shape = shape
-    return body, head, logits.shape[1]
+    return body, head, head(features).shape[1]
+
+
+def _try_small_batches(body: UpToHead, probe: Tensor) -> None:
+    twice = body(probe[[0, 0]])[:1]
+    stranger = probe[1] if body.tokens else 2 * probe[1] + 1
+    body.mixes_samples = not _agree(body(torch.stack([probe[0], stranger]))[:1], twice)
+    try:
+        body.doubles = not _agree(body(probe[:1]), twice)
+    except Exception:
+        body.doubles, body.needs_company = True, body.mixes_samples
+
+
+def _agree(found: Tensor, wanted: Tensor) -> bool:
+    return found.shape == wanted.shape and bool((found - wanted).abs().max() <= 1e-4 * wanted.abs().max())
 
 
 def _takes_channels_last(body: UpToHead, probe: Tensor, features: Tensor) -> bool:
@@ -142,20 +216,12 @@ def _takes_channels_last(body: UpToHead, probe: Tensor, features: Tensor) -> boo
     trial = deepcopy(body).requires_grad_(False)
     trial.channels_last_shape = tuple(probe.shape[1:])
     try:
-        agrees = (trial(probe) - features).abs().max() <= 1e-4 * features.abs().max()
+        agrees = _agree(trial(probe), features)
         with torch.enable_grad():
             trial.train()(probe.clone().requires_grad_()).square().sum().backward()
     except Exception:
         return False
-    return bool(agrees)
-
-
-def _is_answer(output: object, logits: Tensor) -> bool:
-    """Whether the output is the logits, or their probabilities, plain or as logarithms."""
-    if not isinstance(output, Tensor) or output.numel() != logits.numel():
-        return False
-    forms = [logits.sigmoid()] if logits.shape[1] == 1 else [logits.softmax(1), logits.log_softmax(1)]
-    return any(torch.allclose(output.reshape(logits.shape), form, 1e-4, 1e-6) for form in (logits, *forms))
+    return agrees
 
 
 def _code_digest(module: nn.Module) -> str:

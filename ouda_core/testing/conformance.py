@@ -129,6 +129,7 @@ def options_survive_a_config(component: Component) -> None:
 
 _OF_A_BACKBONE = (
     backbone_checks.gives_features_and_logits,
+    backbone_checks.prepares_its_batches,
     backbone_checks.trains_where_it_says,
     backbone_checks.same_seed_same_weights,
     backbone_checks.network_survives_saving,

@@ -1,12 +1,14 @@
 """Cutting a network into the frozen trunk and the model that changes."""
 
+import re
 from collections import OrderedDict
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
+from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.model import Model
@@ -32,7 +34,9 @@ def as_module(network: Network) -> nn.Sequential:
     return nn.Sequential(OrderedDict((name, getattr(network, name)) for name in (*ENCODER_PARTS, "head")))
 
 
-def example_input(network: Network, inputs: InputSpec) -> Tensor:
+def example_input(network: Network, inputs: InputSpec) -> Inputs:
+    if network.example is not None:
+        return network.prepare(network.example) if network.prepare else network.example
     preprocessing = network.preprocessing
     return torch.zeros(1, *((preprocessing.channels, *preprocessing.size) if preprocessing else inputs.shape))
 
@@ -45,7 +49,7 @@ def batch_norms(module: nn.Module, cut: Cut) -> list[_BatchNorm]:
         for name, part in module.named_children()
         if name in parts
         for layer in part.modules()
-        if isinstance(layer, _BatchNorm) and layer.track_running_stats
+        if isinstance(layer, _BatchNorm) and layer.running_mean is not None
     ]
 
 
@@ -54,8 +58,33 @@ def check_cut(network: Network, cut: Cut, key: str) -> None:
     if cut.scope == "last-stage" and not list(network.last_stage.parameters()):
         raise UserError(f"{key}: this backbone has no last stage to cut at: use `bottleneck` or `all`")
     if cut.scope != "none" and not _changing(network, cut):
+        kinds = _norm_kinds(as_module(network)) if cut.scope == "norm" else ""
+        if kinds:
+            raise UserError(
+                f"{key}: the backbone's normalisation layers ({kinds}) have no scale or shift that "
+                "`norm` can adapt: choose another part"
+            )
         what = "normalisation layers" if cut.scope == "norm" else "weights"
         raise UserError(f"{key}: the backbone has no {what} within `{cut.scope}`: choose another part")
+
+
+def lack_of_statistics(network: Network, cut: Cut) -> str:
+    """Why `batch_norms` finds none."""
+    whole = as_module(network)
+    norms = [layer for layer in whole.modules() if isinstance(layer, _BatchNorm)]
+    if any(layer.running_mean is not None for layer in norms):
+        return f"the network's batch norm lies outside `{cut.scope}`"
+    if norms:
+        return "the network's batch norm keeps no statistics, and uses each batch's already"
+    if kinds := _norm_kinds(whole):
+        return f"the network's normalisation layers ({kinds}) are no batch norm that can follow the data"
+    return "the network has no batch norm"
+
+
+def _norm_kinds(module: nn.Module) -> str:
+    """By name, so that classes such as `FrozenBatchNorm2d` count."""
+    names = {type(layer).__name__ for layer in module.modules()}
+    return ", ".join(sorted(name for name in names if re.search("Norm(?![a-z])", name)))
 
 
 def split(

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ouda_core.inputs.table import Inputs, Table
 from ouda_core.interfaces.model import Layer
 
 Visit = Callable[[Layer, Tensor], Tensor]
 """Gets the values at a layer, and returns those that go on."""
 
 
-def find_layers(trunk: nn.Module, example: Tensor) -> tuple[Layer, ...]:
+def find_layers(trunk: nn.Module, example: Inputs) -> tuple[Layer, ...]:
     """The columns of a vector, then each batch norm that a forward pass calls once, in that order."""
     norms = {
         outlet: norm
@@ -28,7 +29,8 @@ def find_layers(trunk: nn.Module, example: Tensor) -> tuple[Layer, ...]:
             note = partial(lambda name, _, __, output: calls.append((name, output.ndim)), name)
             hooks.enter_context(trunk.get_submodule(name).register_forward_hook(note))
         trunk(example)
-    layers = [Layer(index=0, name="", width=example.shape[1], spatial=False)] if _is_rows(example) else []
+    rows = example.measured if isinstance(example, Table) else example
+    layers = [Layer(index=0, name="", width=rows.shape[1], spatial=False)] if _is_rows(rows) else []
     times = Counter(name for name, _ in calls)
     for name, axes in (call for call in calls if times[call[0]] == 1):
         mean, variance = _stored_moments(norms[name])
@@ -41,7 +43,7 @@ def find_layers(trunk: nn.Module, example: Tensor) -> tuple[Layer, ...]:
 
 
 def _is_rows(example: Tensor) -> bool:
-    return example.ndim == 2 and example.is_floating_point()
+    return example.ndim == 2 and example.is_floating_point() and example.shape[1] > 0
 
 
 def _outlet(name: str, norm: _BatchNorm) -> str | None:
@@ -61,12 +63,18 @@ def _stored_moments(norm: _BatchNorm) -> tuple[Tensor, Tensor]:
 @contextmanager
 def visiting(trunk: nn.Module, layers: Sequence[Layer], visit: Visit) -> Iterator[Callable[[Tensor], Tensor]]:
     """The trunk, or a folded copy of it, with a stop at each layer."""
+    samples = 0
 
     def run(inputs: Tensor) -> Tensor:
+        nonlocal samples
+        samples = len(inputs)
         return trunk(inputs if not layers or layers[0].name else visit(layers[0], inputs))
 
     def stop(layer: Layer, _: nn.Module, __: object, output: Tensor) -> Tensor:
         with torch.autocast(output.device.type, enabled=False):
+            if samples == 1 and len(output) == 2 and torch.allclose(output[0], output[1], 1e-3, 1e-5):
+                # A lone sample that went in twice counts once.
+                return torch.cat([visit(layer, output[:1].float())] * 2).to(output.dtype)
             return visit(layer, output.float()).to(output.dtype)
 
     with ExitStack() as hooks:

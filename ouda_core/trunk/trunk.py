@@ -14,6 +14,7 @@ from ouda_core.config.settings import Speed
 from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.images import read_image
 from ouda_core.inputs.prepare import Prepared
+from ouda_core.inputs.table import Inputs, Table
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.model import Layer
 from ouda_core.support.isolation import plain_mode
@@ -46,6 +47,11 @@ def try_images(inputs: np.ndarray | Sequence[Path], what: str) -> None:
             read_image(file)
 
 
+def _computes_weights(layers: nn.Module) -> bool:
+    """Weight norm and pruning write a convolution's weight at each call, so nothing can be folded into it."""
+    return any(isinstance(each, nn.Conv2d) and "weight" in vars(each) for each in layers.modules())
+
+
 class Trunk:
     def __init__(
         self, layers: nn.Module, preprocessing: Preprocessing | None, device: torch.device, speed: Speed
@@ -57,18 +63,24 @@ class Trunk:
         """How many samples `over` had to compute, and did not find in the cache."""
         self._speed = speed
         self._has_weights = bool(list(layers.parameters()))
+        self._splits = not any(getattr(layer, "mixes_samples", False) for layer in layers.children())
         self._folded: nn.Module | None = None
 
-    def __call__(self, inputs: Tensor, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
+    def __call__(self, inputs: Inputs, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
         """`visit` sees the values at each of the `stops`, piece by piece in the order of the samples."""
         with plain_mode(self.device):
+            if isinstance(inputs, Table):
+                table = inputs.to(self.device)
+                return self.layers(
+                    table.corrected(visit(stops[0], table.measured)) if stops and visit else table
+                )
             if inputs.is_cpu and self.device.type == "cuda":
                 inputs = inputs.pin_memory()
             inputs = inputs.to(self.device, non_blocking=self.device.type == "cuda")
             if inputs.ndim == 4:
                 inputs = inputs.contiguous(memory_format=torch.channels_last)
             if self._folded is None:
-                self._folded = folded(self.layers, inputs)
+                self._folded = self.layers if _computes_weights(self.layers) else folded(self.layers, inputs)
             if not (stops and visit):
                 return self._run(self._fastest, inputs)
             with visiting(self._folded, stops, visit) as forward:
@@ -83,7 +95,7 @@ class Trunk:
     def _run(self, forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         if not self._has_weights:
             return forward(inputs)
-        size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu else len(inputs)
+        size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu and self._splits else len(inputs)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._speed.precision == "bfloat16"):
             return torch.cat([forward(piece).float() for piece in inputs.split(size)])
 

@@ -42,9 +42,9 @@ def track_v1(facts: Facts) -> dict[str, Any]:
 
 
 def _memories(facts: Facts) -> list[dict[str, Any]]:
-    if holds_measurements(facts.inputs):
+    if facts.estimator or holds_measurements(facts.inputs):
         return [{"name": "moments"} if facts.has_source else _prototypes(facts)]
-    inside = [] if facts.inputs.kind == "vectors" else [{"name": "moments"}]
+    inside = [{"name": "moments"}] if facts.inputs.kind == "images" else []
     return [*inside, _prototypes(facts), {"name": "runs"}]
 
 

@@ -47,8 +47,8 @@ def test_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
         next((photos / "webcam").rglob("/".join(name.split("/")[-2:]))) for name in reference["files"][rows]
     ]
     adapter = ouda_core.Adapter.load(tmp_path / "auto" / "checkpoint.ouda")
-    with adapter._prepared(files) as inputs:
-        features = adapter._engine.trunk(inputs).cpu()
+    inputs = adapter._prepared(files)
+    features = adapter._engine.trunk(inputs).cpu()
     assert torch.cosine_similarity(features, torch.tensor(reference["x"][rows]).float()).min() > 0.999
 
 

@@ -1,4 +1,4 @@
-"""The commands and the code of docs/deploy.md, run in the page's order."""
+"""The commands and the code of docs/deploy.md, and those for a network in docs/own-model.md, in order."""
 
 import re
 import shlex
@@ -10,7 +10,14 @@ import torch
 
 from ouda_core.deploy.request import JobSettings
 
-PAGE = (Path(__file__).parents[2] / "docs/deploy.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+OWN = (
+    (DOCS / "own-model.md")
+    .read_text(encoding="utf-8")
+    .partition("## A PyTorch network")[2]
+    .partition("\n## ")
+)
+PAGE = (DOCS / "deploy.md").read_text(encoding="utf-8") + OWN[0]
 QUICK = ["backbone.iterations=20", "backbone.size=8", "backbone.widths=[4, 4, 4]", "backbone.batch_size=8"]
 MY_MODEL = """
 from collections import OrderedDict

@@ -27,8 +27,8 @@ def test_mcc_sfd_takes_the_plain_loops_steps(scope, first_part, tmp_path):
 
     def prepared(pictures):
         # Batch norm rounds differently in each memory layout, and descent magnifies that.
-        with adapter._prepared(pictures) as inputs:
-            return inputs.contiguous(memory_format=torch.channels_last)
+        inputs = adapter._prepared(pictures)
+        return inputs.contiguous(memory_format=torch.channels_last)
 
     start, random_state = adapter.export(), adapter.state_dict()["random"]
     network = PLAIN["network"](start, "resnet10t")

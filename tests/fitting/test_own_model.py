@@ -118,12 +118,11 @@ class Unused(nn.Sequential):
         (Unused(nn.Linear(6, 3), nn.Linear(3, 3)), {}, "never calls `1`"),
         (LeNet(), {}, r"shape: .*\(3, 224, 224\)"),
         (mlp().state_dict(), {}, "must be a plain"),
-        (mlp(), {"classes": ["a", "b"]}, "3 different names"),
+        (mlp(), {"classes": ["a", "b"]}, "give 3 names"),
         (mlp(), {"method": "sdaup"}, "`gmm` must see the labelled source"),
         (mlp(), {"method": "mcc"}, "draws source batches"),
         (mlp(), {"source": []}, "no batch"),
         (mlp(), {"source": [torch.zeros(4, 6)]}, "pair of inputs and labels"),
-        (mlp(), {"source": TensorDataset(torch.zeros(4, 6), torch.zeros(4))}, "DataLoader"),
         (mlp(), {"source": [(torch.zeros(2, 6), torch.tensor([1, 3]))]}, "from 0 to 2"),
     ],
 )

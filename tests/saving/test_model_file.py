@@ -74,7 +74,7 @@ def test_what_is_saved_today_has_the_keys_of_format_1(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"description": '{"format": 2}'}, "has format 2.*upgrade"),
+        ({"description": '{"format": 3}'}, "has format 3.*upgrade"),
         ({"description": '{"format": 1}'}, "not a model that ouda saved"),
         ({"description": "["}, "not a model that ouda saved"),
         ({"description": DESCRIPTION.replace('"ewc"', '"rare"')}, "there is no memory `rare`"),

@@ -98,6 +98,13 @@ FAULTS = {
         (backbone(calibrate=unsaved_scale), "buffers"),
         (backbone(lambda load_weights: {"body": nn.LayerNorm(12)} if load_weights else {}), "same layers"),
     ],
+    "prepares_its_batches": [
+        (with_parts(prepare=torch.tensor), "no `example`"),
+        (with_parts(prepare=list, example=[[0.0] * 12]), "into a float tensor"),
+        (with_parts(prepare=torch.tensor, example=[[0.0] * 12]), "Raise a `UserError`"),
+        (with_parts(prepare=lambda _: torch.ones(1, 12), example="any"), "Raise a `UserError`"),
+        (with_parts(prepare=lambda _: torch.rand(1, 12), example="any"), "two results"),
+    ],
     "answers_each_sample_on_its_own": [
         (with_parts(body=Apply(lambda values: values - values.mean(0))), "rest of its batch"),
         (with_parts(body=Apply(torch.squeeze)), "rest of its batch"),
@@ -159,6 +166,15 @@ def test_every_check_has_a_fault():
     everything = [backbone(), rows(None), Careless(), discrepancy(apart, "triangle")]
     names = {check.name for each in everything for check in checks_for(each)}
     assert names == {*FAULTS, "options_survive_a_config"}
+
+
+def test_a_backbone_that_prepares_its_own_batches_passes():
+    def lengths(words):
+        if not isinstance(words, list):
+            raise UserError("a batch is a list of words")
+        return torch.eye(12)[[len(word) for word in words]]
+
+    assert "prepares_its_batches" in check_component(with_parts(prepare=lengths, example=["a", "few"]))
 
 
 def test_a_backbone_is_checked_on_the_inputs_that_are_given():

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from ouda_core import Adapter
 from outside import networks, streams
@@ -15,6 +19,11 @@ from outside.streams import CORRUPTIONS, Stream
 SOURCE_SAMPLES = 1000
 RECOVERY = 300
 TABLES = ("gas-1", "gas-2", "weather", "electricity")
+ESTIMATORS: dict[str, Callable[[int], Any]] = {
+    "logistic": lambda _: make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    "forest": lambda seed: RandomForestClassifier(random_state=seed),
+}
+"""What a user would have fitted on a table's source, from a seed."""
 
 BASELINES: dict[str, Any] = {"bn": "bn", "tent": "tent"}
 # It starts from the source's statistics, so this horizon weighs about the latest hundred samples.
@@ -56,6 +65,17 @@ def _fitted(data: Path, made: Path, name: str, method: Any, seed: int) -> Adapte
     source = streams.table(data, name)[0]
     np.savez(made / f"{name}.npz", x=source.inputs, y=source.labels)
     return Adapter.fit({"source": str(made / f"{name}.npz"), "method": method, "seed": seed})
+
+
+@cache
+def _estimator(data: Path, name: str, kind: str, seed: int) -> Any:
+    source = streams.table(data, name)[0]
+    return ESTIMATORS[kind](seed).fit(source.inputs, source.labels)
+
+
+def _wrapped_estimator(data: Path, name: str, kind: str, method: Any, seed: int) -> Adapter:
+    source, estimator = streams.table(data, name)[0], _estimator(data, name, kind, seed)
+    return Adapter.wrap(estimator, source=(source.inputs, source.labels), method=method, seed=seed)
 
 
 def _cifar_rows(data: Path, made: Path, depth: int) -> dict[str, Row]:
@@ -120,5 +140,7 @@ def all_rows(data: Path, made: Path) -> dict[str, Row]:
     for name in TABLES:
         fitted = partial(_fitted, data, made, name)
         rows[name] = Row(fitted, partial(table, name, None), BASELINES | {"mixed": "mixed"}, ("no margin",))
+        for kind in ESTIMATORS:
+            rows[f"{name}-{kind}"] = Row(partial(_wrapped_estimator, data, name, kind), rows[name].streams)
     rows["electricity-shuffled"] = Row(rows["electricity"].adapter, partial(table, "electricity", "shuffled"))
     return rows

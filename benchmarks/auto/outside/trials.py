@@ -8,13 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from outside import streams
 from outside.rows import PARTS, Row
 
 COLUMNS = ("source-only", "auto", "running", "bn", "tent", "mixed")
@@ -65,19 +60,3 @@ def table_lines(name: str, row: Row, folder: Path) -> Iterator[str]:
 def _cell(values: list[float]) -> str:
     spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
     return f"{np.mean(values):.1f}{spread}" if values else ""
-
-
-def usual_classifiers(data: Path, name: str) -> str:
-    """What a user would have fitted on a table's source, and its accuracy on the stream."""
-    source, stream = streams.table(data, name)
-    classifiers = {
-        "standardised logistic regression": make_pipeline(
-            StandardScaler(), LogisticRegression(max_iter=1000)
-        ),
-        "random forest": RandomForestClassifier(random_state=0),
-    }
-    scores = {
-        label: each.fit(source.inputs, source.labels).score(stream.inputs, stream.labels)
-        for label, each in classifiers.items()
-    }
-    return f"{name}: " + ", ".join(f"{label} {100 * score:.1f}" for label, score in scores.items())

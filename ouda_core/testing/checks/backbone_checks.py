@@ -1,6 +1,7 @@
 """Checks on a backbone."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +18,7 @@ from ouda_core.trunk.cut import as_module, check_cut, example_input, split
 
 _USUAL_INPUTS = (InputSpec(kind="vectors", shape=(12,)), InputSpec(kind="images", shape=(3, 32, 32)))
 _ROWS, _CLASSES = 5, 3
+_PREPARING = "`prepare` must turn `example` into a float tensor with one row for each sample."
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,18 @@ class Task:
                     raise
                 refusals.append(str(fault.__cause__))
                 continue
-            shape = example_input(network, inputs).shape[1:]
-            batch = torch.randn(_ROWS, *shape, generator=torch.Generator().manual_seed(0))
+            with explaining("On its own `example`", _PREPARING):
+                example = example_input(network, inputs)
+            require(isinstance(example, Tensor), f"Its example becomes {described(example)}. {_PREPARING}")
+            assert isinstance(example, Tensor)
+            if network.example is None:
+                batch = torch.randn(_ROWS, *example.shape[1:], generator=torch.Generator().manual_seed(0))
+                source = 2 * batch + 1
+            else:
+                batch = source = example[torch.arange(_ROWS) % len(example)]
             with plain_mode(CPU):
-                fresh.calibrate(network, iter([2 * batch + 1]))
-                fresh.warm_start(network, iter([(2 * batch + 1, torch.arange(_ROWS) % self.classes)]))
+                fresh.calibrate(network, iter([source]))
+                fresh.warm_start(network, iter([(source, torch.arange(_ROWS) % self.classes)]))
             yield inputs, network, batch
         require(
             len(refusals) < len(self.inputs),
@@ -80,6 +89,21 @@ def gives_features_and_logits(backbone: Backbone, task: Task) -> None:
             logits.shape == (_ROWS, task.classes) and logits.isfinite().all(),
             f"On {inputs.kind}, the head gives {described(logits)}. Give `classes` finite logits a row.",
         )
+
+
+def prepares_its_batches(backbone: Backbone, task: Task) -> None:
+    for _, network, _ in task.networks(backbone):
+        if network.prepare is None:
+            continue
+        require(network.example is not None, "It has `prepare` but no `example`. Give a batch that it takes.")
+        first, second = (network.prepare(network.example) for _ in range(2))
+        require(first.is_floating_point(), f"`prepare` gives {described(first)}. {_PREPARING}")
+        require(same(first, second), "`prepare` gives two results for one batch. Change nothing in it.")
+        advice = "Raise a `UserError` that says what a batch is."
+        with explaining("When `prepare` gets no batch", advice), suppress(UserError):
+            raise Fault(
+                f"`prepare` turns a bare `object()` into {described(network.prepare(object()))}. {advice}"
+            )
 
 
 def trains_where_it_says(backbone: Backbone, task: Task) -> None:

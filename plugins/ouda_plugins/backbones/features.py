@@ -11,11 +11,15 @@ from ouda_plugins.backbones.logistic import Logistic, Residual
 
 # Few networks end narrower than this, and few tables are wider.
 _NARROWEST_NETWORK = 256
+# Wider vectors are spectra, genes or words, and their covariance would take gigabytes.
+_WIDEST_NETWORK = 10_000
 
 
 def holds_measurements(inputs: InputSpec) -> bool:
-    """Whether the inputs are a table, or vectors too narrow to be a network's features."""
-    return inputs.kind == "vectors" and (inputs.columns is not None or inputs.shape[0] < _NARROWEST_NETWORK)
+    """Whether the inputs are a table, or vectors too narrow or too wide to be a network's features."""
+    if inputs.kind != "vectors":
+        return False
+    return inputs.columns is not None or not _NARROWEST_NETWORK <= inputs.shape[0] <= _WIDEST_NETWORK
 
 
 class Standardise(nn.Module):
@@ -37,7 +41,7 @@ class Features(Backbone):
     class Options(BottleneckOptions):
         standardise: bool | None = None
         """Scale each column by the source's mean and deviation. By default all but what looks like a
-        network's rectified features: an array of 256 or more columns with no negative value."""
+        network's rectified features: an array of 256 to 10,000 columns with no negative value."""
         logistic: bool = False
         """Fit a logistic regression first, and let the bottleneck and the head learn what it misses."""
 

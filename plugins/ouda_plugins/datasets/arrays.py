@@ -38,6 +38,8 @@ class Arrays(Dataset):
         """Read each sample as one vector, whatever its shape."""
         pixel_range: tuple[float, float] | None = None
         """The values of black and white in images. By default 0–1, −1–1, 0–255 or 0–65535, as they fit."""
+        as_is: bool = False
+        """Keep the array's layout and scale. Set for you where the model takes signals or volumes."""
 
         @field_validator("pixel_range")
         @classmethod
@@ -79,7 +81,13 @@ class Arrays(Dataset):
         )
         remembered = self.options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
         return Samples(
-            inputs=x, labels=labels, classes=classes, names=files, notes=notes, remembered=remembered
+            inputs=x,
+            labels=labels,
+            classes=classes,
+            names=files,
+            notes=notes,
+            remembered=remembered,
+            as_is=self.options.as_is,
         )
 
     @property
@@ -117,6 +125,8 @@ class Arrays(Dataset):
         if self._from_matlab and "y" in arrays and len(x) != arrays["y"].size == x.shape[-1]:
             notes.append(f"Took the last axis of the shape {x.shape} to count the samples.")
             x = np.moveaxis(x, -1, 0)
+        if self.options.as_is:
+            return x
         # Pooled features are often saved as N × 1 × 1 × D.
         if x.size and (self.options.flatten or (self._from_matlab and x[0].size in x.shape[1:])):
             return x.reshape(len(x), -1)

@@ -47,5 +47,6 @@ def _guess(dtype: np.dtype, low: float, high: float, path: Path) -> tuple[float,
     raise UserError(
         f"{path}: the pixels run from {low:g} to {high:g}, which is none of 0–1, −1–1, 0–255 and 0–65535. "
         f"Say which values are black and white, as in `{{name: arrays, path: …, pixel_range: [{low:g}, "
-        f"{high:g}]}}`. If these are not pictures but signals, `flatten: true` reads each as one vector."
+        f"{high:g}]}}`. If these are not pictures but signals, `flatten: true` reads each as one vector, "
+        "and the `module` backbone with a `shape` takes them as they are."
     )

@@ -1,0 +1,51 @@
+"""Adapters that several threads call at once."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+
+from ouda_core import Adapter
+
+
+@pytest.fixture
+def in_threads():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(4) as pool:
+        yield lambda work, items: list(pool.map(work, items))
+    sys.setswitchinterval(before)
+
+
+def test_answers_do_not_meet_the_hooks_of_another_thread(in_threads):
+    torch.manual_seed(0)
+    layers = nn.Conv1d(2, 4, 3), nn.BatchNorm1d(4), nn.Flatten(), nn.Linear(24, 3)
+    adapter, batch = (
+        Adapter.wrap(nn.Sequential(*layers), shape=(2, 8), method="mixed"),
+        torch.randn(36, 2, 8) + 3,
+    )
+    adapter.step(batch)
+    expected = [adapter.predict(batch, adapted=each) for each in (False, True)]
+    assert not torch.allclose(*expected, atol=0.05)
+    answers = in_threads(lambda call: adapter.predict(batch, adapted=bool(call % 2)), range(200))
+    assert all(map(torch.equal, answers, expected * 100))
+
+
+def test_adapters_do_not_draw_each_others_random_numbers(in_threads, model, target):
+    def stream(_):
+        adapter = Adapter.load(model)
+        return torch.cat([adapter.step(target) for _ in range(5)])
+
+    expected, state = stream(0), torch.get_rng_state()
+    assert all(torch.equal(each, expected) for each in in_threads(stream, range(4)))
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_steps_on_one_adapter_take_turns(in_threads, model, target, same):
+    shared, alone = Adapter.load(model), Adapter.load(model)
+    in_threads(shared.step, [target] * 12)
+    for _ in range(12):
+        alone.step(target)
+    assert same(shared.state_dict(), alone.state_dict())
