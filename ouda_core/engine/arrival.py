@@ -1,13 +1,14 @@
 """A batch on its way through the trunk, which runs only for those who ask."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torch import Tensor
 
 from ouda_core.engine.learner import Learner
 from ouda_core.inputs.table import Inputs
+from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.model import Layer
 from ouda_core.trunk.trunk import Trunk
 
@@ -31,9 +32,14 @@ class Arrival:
             return self.plain
         assert self.inputs is not None
         outputs, changed = self._corrected(self.inputs, learner, track)
-        if not changed and self.plain is None:
-            self.plain = outputs
-        return outputs
+        if changed:
+            return outputs
+        self.plain = outputs if self.plain is None else self.plain
+        return self.plain
+
+    def marked(self, target: Embedded) -> Embedded:
+        """What the model made of `outputs`, knowing whether they were corrected."""
+        return replace(target, corrected=target.trunk is not self.plain)
 
     def view(self, learner: Learner) -> Tensor:
         """The trunk's output for a fresh augmentation of the batch."""

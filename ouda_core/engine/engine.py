@@ -208,7 +208,8 @@ class Engine:
     def _answer(self, learner: Learner, batch: Arrival, moment: Moment) -> loop.Outcome:
         with self.random.active(advance=False), self._trying(batch):
             outputs = batch.outputs(None if learner is self.fitted else learner)
-            target = (learner.model.embed if moment == "predict" else learner.embed_target)(outputs)
+            embed = learner.model.embed if moment == "predict" else learner.embed_target
+            target = batch.marked(embed(outputs))
             # The fitted composition cannot ask for its own answer.
             source_logits = (lambda: target.logits) if learner is self.fitted else batch.source_logits
             logits = learner.refine(target, moment, source_logits)[-1]

@@ -37,7 +37,7 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
     total = torch.zeros((), device=model.device)
     for iteration in range(iterations):
         with torch.enable_grad():
-            target = learner.embed_target(outputs, track=iteration == 0)
+            target = batch.marked(learner.embed_target(outputs, track=iteration == 0))
             views = tuple(learner.embed_target(batch.view(learner)) for _ in range(method.views))
             losses = _losses(learner, replace(target, views=views), source)
             loss = torch.stack(list(losses.values())).sum()
@@ -48,7 +48,7 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
             learner.descent.step(loss, len(target))
     _require_finite(total, "the loss")
 
-    target = learner.embed_target(outputs, track=iterations == 0)
+    target = batch.marked(learner.embed_target(outputs, track=iterations == 0))
     _require_finite(target.logits, "the model's output")
     chain = learner.refine(target, "before", batch.source_logits)
     notices: list[tuple[Memory | None, Notice]] = []

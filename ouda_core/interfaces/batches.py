@@ -22,6 +22,8 @@ class Embedded:
     """The head's output, samples × classes."""
     views: tuple["Embedded", ...] = ()
     """The same samples, augmented, if an aligner asked for them."""
+    corrected: bool = False
+    """Whether a memory's `correct_layer` has changed this batch on its way through the trunk."""
     _computed: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, compute: Callable[["Embedded"], Result]) -> Result:

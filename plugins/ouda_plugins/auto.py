@@ -45,7 +45,7 @@ def _memories(facts: Facts) -> list[dict[str, Any]]:
     if facts.estimator or holds_measurements(facts.inputs):
         return [{"name": "moments"} if facts.has_source else _prototypes(facts)]
     inside = [{"name": "moments"}] if facts.inputs.kind == "images" else []
-    return [*inside, _prototypes(facts), {"name": "runs"}]
+    return [*inside, _prototypes(facts) | {"wait": _has_own_head(facts)}, {"name": "runs"}]
 
 
 def _prototypes(facts: Facts) -> dict[str, Any]:

@@ -26,9 +26,10 @@ ESTIMATORS: dict[str, Callable[[int], Any]] = {
 """What a user would have fitted on a table's source, from a seed."""
 
 BASELINES: dict[str, Any] = {"bn": "bn", "tent": "tent"}
-# It starts from the source's statistics, so this horizon weighs about the latest hundred samples.
-RUNNING = {"running": {"name": "bn", "statistics": "running", "statistics_horizon": 50}}
-_PROTOTYPES = {"name": "prototypes", "head": "correct"}
+# Running batch statistics at their best: every layer, matched to the source's samples. Matched to the stored
+# statistics, as `bn` is, they gain much less.
+RUNNING = {"running": {"memories": [{"name": "moments", "mixed": True}], "source_free": True}}
+_PROTOTYPES = {"name": "prototypes", "head": "correct", "wait": True}
 PARTS = {
     "no moments": {"memories": [_PROTOTYPES, "runs"], "source_free": True},
     "no prototypes": {"memories": ["moments", "runs"], "source_free": True},
@@ -53,7 +54,7 @@ class Row:
 
 def _wrapped(trained: Callable[[], networks.Trained], has_source: bool, method: Any, seed: int) -> Adapter:
     network, source = trained(), None
-    if has_source and method not in (*BASELINES.values(), *RUNNING.values()):
+    if has_source and method not in BASELINES.values():
         rows = np.random.default_rng(seed).permutation(len(network.labels))[:SOURCE_SAMPLES]
         source = [(network.images[some], network.labels[some]) for some in np.array_split(rows, 20)]
     return Adapter.wrap(

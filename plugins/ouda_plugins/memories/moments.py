@@ -30,8 +30,9 @@ class Moments(Memory):
         """Multiplies the change that chance explains: about the upper end of its range."""
         trust: float = Field(default=0.6, ge=0, le=1)
         """How far the goal follows the answers' mix. The rest is the source's, so that a bias fades."""
-        tolerance: NonNegativeFloat = 2.0
-        """With no source, the change that passes as normal: statistics were stored on augmented samples."""
+        tolerance: tuple[NonNegativeFloat, NonNegativeFloat] = (0.1, 0.5)
+        """The change of a layer that passes as normal, with and without a source. Two sets of clean pictures
+        differ by less than the first, and from statistics that were stored in training by less than the second."""
         clip: PositiveFloat = 5.0
         """A column's value counts as at most this many deviations off, so that a fill value does no harm."""
         floor: PositiveFloat = 0.01
@@ -138,17 +139,17 @@ class Moments(Memory):
 
     def _own_gain(self, layer: Layer, distance: float) -> float:
         """The non-negative garrote: none of an explained change, and nearly all of a far larger one."""
-        options = self.options
-        if self.baseline.samples:
-            normal, class_size = 0.0, float(self.baseline.class_size[layer.index])
-        elif self._chance < 1:
-            normal = class_size = options.tolerance
-        else:  # Too few samples to tell their own spread.
-            return 0.0
-        explained = normal + self._chance + options.margin * class_size * self.uneven
+        surveyed, unsurveyed = self.options.tolerance
+        if not self.baseline.samples and self._chance > unsurveyed:
+            return 0.0  # Too few samples to tell their own spread.
+        normal = self._chance + layer.spatial * (surveyed if self.baseline.samples else unsurveyed)
+        class_size = float(self.baseline.class_size[layer.index])
+        # With no source, nothing says how far one class may lie, so a stream of one explains any change.
+        uneven = self.uneven if self.baseline.samples else self.uneven / max(1 - self.uneven, 1e-9)
+        explained = normal + self.options.margin * class_size * uneven
         if distance > explained:
             return 1 - (explained / distance) ** 2
-        self.holding_back = self.holding_back or distance > normal + self._chance + class_size
+        self.holding_back = self.holding_back or distance > normal + class_size
         return 0.0
 
     def _scale(self, found: Tensor, goal: Tensor, spread: Tensor | None) -> Tensor:

@@ -48,6 +48,8 @@ class Prototypes(Memory):
         """What is learnt from the stream. `nothing` leaves the classifier as it was fitted."""
         cautious: bool = True
         """Decline while the stream is lopsided or comes in runs."""
+        wait: bool = False
+        """Where `moments` watches the network's layers, answer as fitted until it corrects them."""
         repeating: tuple[float, float] = (0.2, 0.35)
         """Like `uneven`, for how often an answer repeats the one before. Harmless bursts stay below."""
         scale: PositiveFloat = 20.0
@@ -105,7 +107,8 @@ class Prototypes(Memory):
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         fitted = self._fitted_logits(target, answer.logits)
-        if self.trust == 0:
+        waits = self.options.wait and not target.corrected and any(each.spatial for each in model.layers)
+        if self.trust == 0 or waits:
             return fitted
         return fitted.lerp(self._adapted_logits(model, target, answer.logits), self.trust)
 

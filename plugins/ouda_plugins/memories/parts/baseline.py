@@ -24,7 +24,8 @@ class Baseline(Stateful):
         self.spread = torch.stack([self.centre + 1, self.centre + 2])
         self.by_class: Tensor | None = None
         self.class_size = torch.ones(len(model.layers), device=model.device)
-        """For each layer, the squared distance at which the most unusual class lies."""
+        """For each layer, the squared distance at which the most unusual class lies; if that is not known,
+        as far as an ordinary sample."""
         self.samples = 0.0
         for layer in model.layers:
             if layer.mean is not None and layer.variance is not None:
@@ -49,8 +50,12 @@ class Baseline(Stateful):
         self.class_size[layer.index] = sizes.max()
 
     def distance(self, offset: Tensor, spread: Tensor) -> Tensor:
-        """The squared Mahalanobis distance for a diagonal covariance, as a mean over moments and channels."""
-        return (offset.square() / (spread + self._floor**2)).mean((-2, -1))
+        """The squared Mahalanobis distance for a diagonal covariance, for each moment of each channel.
+
+        That is the mean of the terms. With no source it is their median, as some stored statistics are stale.
+        """
+        terms = (offset.square() / (spread + self._floor**2)).flatten(-2)
+        return terms.mean(-1) if self.samples else terms.sort().values[terms.shape[-1] // 2]
 
     def _standardise(self, layer: Layer, mean: Tensor, variance: Tensor) -> Tensor:
         # A layer's channels share their unit, so a dead one is small beside the others. Columns do not.
