@@ -16,8 +16,8 @@ def unevenness(mix: Tensor, shares: Tensor, samples: Tensor | float) -> Tensor:
 
     From even shares it is Simpson's index, rescaled: 0 for the same mix, and 1 for a single class.
     """
-    sampling = (1 - mix.square().sum()) / max(float(samples) - 1, 1)
-    return ((mix - shares).square().sum() - sampling) / (1 - shares.square().sum())
+    sampling = (1 - mix.square().sum(-1)) / max(float(samples) - 1, 1)
+    return ((mix - shares).square().sum(-1) - sampling) / (1 - shares.square().sum())
 
 
 class CrowdingOptions(BaseModel, use_attribute_docstrings=True):

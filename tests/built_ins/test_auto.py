@@ -95,3 +95,47 @@ def test_on_a_table_a_change_of_class_shares_is_not_taken_for_an_offset(table, w
     adapter.reset()
     source, adapted, _ = world.stream(adapter, rows(labels), labels)
     assert (source == adapted).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_table_starts_as_a_logistic_regression_even_far_from_the_source(seed):
+    random, labels = np.random.default_rng(seed), np.arange(90) % 3
+    source = 4 * np.eye(3, 20)[labels] + random.normal(size=(90, 20))
+    far = 3 * random.normal(size=(500, 20)) + 2
+    logistic = make_pipeline(StandardScaler(), LogisticRegression()).fit(source, labels)
+    adapter = Adapter.fit({"source": (source, labels), "method": "source-only", "device": "cpu"})
+    assert (adapter.predict(far).argmax(1).numpy() == logistic.predict(far)).mean() > 0.9
+
+
+def test_features_of_two_classes_at_80_to_20_are_followed(world):
+    taught, labels = (world.random.choice(2, count, p=[0.8, 0.2]) for count in (400, 900))
+    adapter = Adapter.fit({"source": (world.draw(taught), taught), "device": "cpu"}, "backbone.iterations=20")
+    vectors = world.draw(labels, 1)
+    notices = world.stream(adapter, vectors, labels)[2]
+    assert notices == []
+    assert not torch.allclose(adapter.predict(vectors), adapter.predict(vectors, adapted=False), atol=1e-3)
+
+
+def test_the_reason_for_declining_is_the_one_that_holds(fit, world):
+    labels = np.repeat(np.arange(300) % 10, 3)
+    assert "repeat" in world.stream(fit(), world.draw(labels), labels)[2][0]
+
+
+@pytest.mark.parametrize(
+    ("override", "label", "memories"),
+    [
+        ("method.memories.prototypes.horizon=60", "auto → track", ["moments", "prototypes", "runs"]),
+        ("method.memories.prior.shares=stream", "auto → track-v1", ["prototypes", "guard", "prior"]),
+        ("method.memories.0.follow=shift", "auto → track-v1", ["prototypes", "guard", "prior"]),
+    ],
+)
+def test_changes_that_were_written_for_the_earlier_default_still_apply(override, label, memories):
+    method = plan_source(
+        open_config({"source": "demo/fonts", "backbone": "timm"}, [override])
+    ).blueprint.method
+    assert (method.label, [each.name for each in method.memories]) == (label, memories)
+
+
+def test_so_do_changes_to_the_earlier_tune():
+    config = open_config({"source": "demo/fonts"}, ["method.memories.prior.shares=stream"])
+    assert plan_source(config).blueprint.method.memories[-1].component.options.shares == "stream"

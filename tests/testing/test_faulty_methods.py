@@ -300,6 +300,20 @@ FAULTS = {
         (KeepsGraph(), "`self.last`.*detach"),
         (keeping("steps", int, lambda steps, _: steps + 1, restore=lambda *_: None), r"super\(\).restore"),
     ],
+    "corrections_are_well_formed": [
+        (memory(survey_layer=lambda *_: None), "only for a memory with `correct_layer`"),
+        (memory(correct_layer=lambda _, __, layer, values, track: values.double()), "Keep its form"),
+        (memory(correct_layer=lambda _, __, layer, values, track: values / 0), "NaN or infinity"),
+        (memory(correct_layer=lambda _, __, layer, values, track: values + 1), "before the first step"),
+    ],
+    "only_tracking_changes_the_state": [
+        (
+            memory(
+                correct_layer=lambda self, _, layer, values, track: setattr(self, "last", values) or values
+            ),
+            "`self.last` although `track` is false",
+        )
+    ],
     "no_hidden_state": [
         (keeping("_steps", int, lambda steps, _: steps + 1, float), "cause is `self._steps`,"),
         (keeping("sizes", list, lambda sizes, target: [*sizes, len(target)], len), "cause is `self.sizes`,"),
@@ -345,7 +359,7 @@ def test_the_fault_is_caught(name, component, advice):
 
 
 def test_every_check_has_a_fault():
-    hooks = dict.fromkeys(("consolidate", "recall", "penalty", "observe", "refine"))
+    hooks = dict.fromkeys(("correct_layer", "consolidate", "recall", "penalty", "observe", "refine"))
     everything = [memory(needs_consolidation=False, **hooks), Views()]
     assert {check.name for each in everything for check in checks_for(each, any_device=True)} == set(FAULTS)
 

@@ -34,7 +34,7 @@ class Moments(Memory):
         """The change of a layer that passes as normal, with and without a source. Two sets of clean pictures
         differ by less than the first, and from statistics that were stored in training by less than the second."""
         clip: PositiveFloat = 5.0
-        """A column's value counts as at most this many deviations off, so that a fill value does no harm."""
+        """A column's value is wild, like a sensor's fill value, if it is this many deviations off."""
         floor: PositiveFloat = 0.01
         """Added to variances, in units of the source's, so that a silent channel is not amplified."""
         most_classes: PositiveInt = 100
@@ -103,7 +103,7 @@ class Moments(Memory):
         per_unit = inverse(unit)
         first = (mean - centre) * per_unit
         if not layer.spatial:
-            first = self._winsorised(first, means)
+            first = self._tamed(first, means)
         moments = torch.stack([first, first.square() + variance * per_unit * per_unit], 1)
         share = len(values) / self.weight
         means.lerp_(moments.mean(0), share)
@@ -125,11 +125,16 @@ class Moments(Memory):
             self.scale[channels] = scale
             self.shift[channels] = centre * (1 - scale) + unit * (goal[0] - scale * found[0])
 
-    def _winsorised(self, values: Tensor, means: Tensor) -> Tensor:
-        # It takes three values for a median to ignore a wild one.
-        middle = values.cpu().median(0).values.to(values) if len(values) > 2 else means[0]
+    def _tamed(self, values: Tensor, means: Tensor) -> Tensor:
+        """Hampel's filter: a wild value counts as its batch's median.
+
+        One or two values cannot tell a wild one from a jump, so they are clipped, and a jump is soon followed.
+        """
         reach = self.options.clip * _variance(means).clamp_min(1).sqrt()
-        return values.clamp(middle - reach, middle + reach)
+        if len(values) <= 2:
+            return values.clamp(means[0] - reach, means[0] + reach)
+        median = values.cpu().median(0).values.to(values)
+        return torch.where((values - median).abs() > reach, median, values)
 
     @property
     def _chance(self) -> float:

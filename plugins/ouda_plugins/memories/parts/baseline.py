@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ouda_core import Layer, Model, Stateful
+from ouda_plugins.crowding import unevenness
 from ouda_plugins.memories.parts.survey import Surveyed
 
 
@@ -24,8 +25,8 @@ class Baseline(Stateful):
         self.spread = torch.stack([self.centre + 1, self.centre + 2])
         self.by_class: Tensor | None = None
         self.class_size = torch.ones(len(model.layers), device=model.device)
-        """For each layer, the squared distance at which the most unusual class lies; if that is not known,
-        as far as an ordinary sample."""
+        """For each layer, the most squared distance that a mix of classes causes for each unit of its
+        unevenness. If that is not known, as much as an ordinary sample has."""
         self.samples = 0.0
         for layer in model.layers:
             if layer.mean is not None and layer.variance is not None:
@@ -47,7 +48,9 @@ class Baseline(Stateful):
             self.by_class = self.moments.new_zeros(len(counts), *self.moments.shape)
         self.by_class[:, :, channels] = by_class
         sizes = self.distance(by_class - self.moments[:, channels].cpu(), spread)
-        self.class_size[layer.index] = sizes.max()
+        # A rare class lies far out, but a stream of it is very uneven too: that must not count twice.
+        alone = unevenness(torch.eye(len(counts)), counts / counts.sum(), torch.inf)
+        self.class_size[layer.index] = (sizes / alone).nan_to_num(0, 0).max()
 
     def distance(self, offset: Tensor, spread: Tensor) -> Tensor:
         """The squared Mahalanobis distance for a diagonal covariance, for each moment of each channel.
