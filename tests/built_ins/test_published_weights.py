@@ -157,3 +157,13 @@ def test_a_hub_download_that_drops(monkeypatch):
     monkeypatch.setattr("timm.models._hub.hf_hub_download", drop)
     with pytest.raises(UserError, match=r"cannot get `test_resnet`: peer closed connection"):
         Timm(model="test_resnet").build(PHOTOS, 3, load_weights=True)
+
+
+def test_a_levit_can_descend_twice_in_evaluation_mode():
+    """As on a stream. timm before 1.0.32 kept the attention's biases there, and their graph with them."""
+    body = Timm(model="levit_128s", pretrained=False, size=32).build(PHOTOS, 3, load_weights=True).body
+    biases = next(weight for name, weight in body.named_parameters() if name.endswith("attention_biases"))
+    for _ in range(2):
+        biases.grad = None
+        body(torch.randn(1, 3, 32, 32)).sum().backward()
+        assert biases.grad is not None

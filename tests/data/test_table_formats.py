@@ -38,10 +38,13 @@ def workbook(path, **sheets):
                 f'<row r="{row}">{"".join(map(cell, (f"{letter}{row}" for letter in "ABCDE"), cells))}</row>'
                 for row, cells in enumerate(rows, start=1)
             )
-            archive.writestr(f"xl/{name}.xml", f"<worksheet><sheetData>{body}</sheetData></worksheet>")
+            sheet = f"<worksheet><sheetData>{body}</sheetData></worksheet>"
+            archive.writestr(f"xl/worksheets/{name}.xml", sheet)
         kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
         listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
-        links = "".join(f'<Relationship Id="{n}" Type="{kind}/worksheet" Target="{n}.xml"/>' for n in sheets)
+        links = "".join(
+            f'<Relationship Id="{n}" Type="{kind}/worksheet" Target="worksheets/{n}.xml"/>' for n in sheets
+        )
         book = f'<Relationship Id="book" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
         archive.writestr("_rels/.rels", f"<Relationships>{book}</Relationships>")
         archive.writestr(

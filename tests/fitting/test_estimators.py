@@ -1,12 +1,14 @@
 """Any classifier with `predict_proba`."""
 
 import json
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import torch
+from packaging.version import Version
 from safetensors import safe_open
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -113,7 +115,19 @@ def test_a_wide_table_is_corrected_at_its_columns_too():
     assert abs(estimator.seen.mean() - rows.mean()) < 1
 
 
-@pytest.mark.parametrize("convert", [lambda frame: frame, lambda frame: pl.DataFrame(frame.to_dict("list"))])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        pytest.param(
+            lambda frame: pl.DataFrame(frame.to_dict("list")),
+            marks=pytest.mark.skipif(
+                Version(version("scikit-learn")) < Version("1.8"),
+                reason="scikit-learn itself cannot fit this pipeline on a polars frame",
+            ),
+        ),
+    ],
+)
 def test_text_codes_and_gaps_reach_the_pipeline_as_they_are(convert):
     (source, labels), (target, truth) = records(300), records(216, 4, 1)
     pipeline = watched(mixed_pipeline().fit(convert(source), labels))
