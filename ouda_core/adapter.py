@@ -65,7 +65,7 @@ class Adapter:
         source: Any = None,
         classes: Sequence[str] | Mapping[int, str] | None = None,
         preprocessing: Preprocessing | None = None,
-        shape: Sequence[int] | None = None,
+        shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
         method: str | Mapping[str, Any] = "auto",
         factory: str | None = None,
         seed: int = 0,

@@ -1,5 +1,6 @@
 """An engine around a model that the caller holds, with its source in memory."""
 
+import inspect
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -29,7 +30,9 @@ from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 from ouda_core.support.hashing import fingerprint
 from ouda_core.support.isolation import RandomState
-from ouda_core.support.own_head import SomeLogits
+from ouda_core.support.own.fields import Fields, by_name
+from ouda_core.support.own.head import kept_positions
+from ouda_core.support.own.tokens import Tokens
 from ouda_core.support.rows import Rows
 
 WRAPPED = "(wrapped)"
@@ -45,14 +48,9 @@ class Wrapped(Backbone):
 
     options: Options
     imports_code = True
-    kept: Sequence[int] | None = None
-    """The positions in the head that the file limits the answers to."""
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
-        assert self.options.factory is not None
-        return Network.around(
-            self.options.factory, head=self.options.head, shape=inputs.shape, kept=self.kept
-        )
+        raise NotImplementedError("the model file's description says how to take the module apart")
 
 
 def wrap(
@@ -82,8 +80,7 @@ def wrap(
                 first = next(batches := iter(batches))
                 batches = chain([first], batches)
             network, inputs = _around_module(model, first, classes, **of_a_module)
-            head, notes = network.head, []
-            kept = head.positions.tolist() if isinstance(head, SomeLogits) and not head.masks else None
+            kept, notes = kept_positions(network.head), []
             names = _own_names(model, network.classes, kept)
             backbone = Wrapped(train="none", head=network.body.head_name, factory=factory)
         names = _named(names, classes)
@@ -112,14 +109,19 @@ def _around_module(
     classes: Sequence[str] | Mapping[int, str] | None,
     *,
     head: str | None,
-    shape: Sequence[int] | None,
+    shape: Sequence[int] | Mapping[str, Sequence[int]] | None,
     preprocessing: Preprocessing | None,
 ) -> tuple[OwnNetwork, InputSpec]:
-    samples = first[0] if first else None
+    samples = by_name(first[0]) if first else None
+    given = (
+        Fields({name: (tuple(each), "float32") for name, each in shape.items()})
+        if isinstance(shape, Mapping)
+        else shape
+    )
     network = Network.around(
         module,
         head=head,
-        shape=shape or _shape_of_one(samples),
+        shape=given or _shape_of_one(module, samples),
         preprocessing=preprocessing,
         kept=[_position(each) for each in classes] if isinstance(classes, Mapping) else None,
     )
@@ -127,12 +129,16 @@ def _around_module(
     return network, network.inputs.model_copy(update={"columns": columns})
 
 
-def _shape_of_one(samples: Any) -> Sequence[int]:
+def _shape_of_one(module: nn.Module | str, samples: Any) -> Sequence[int] | Fields:
     if isinstance(samples, Mapping):
-        return _shape_of_one(samples.get("pixel_values"))
+        if isinstance(module, str) or Tokens.of(module):
+            return ()
+        first, fields = next(iter(inspect.signature(module.forward).parameters)), Fields.of(module, samples)
+        if list(fields.layout) != [first] and fields.layout:
+            return fields
+        samples = samples.get(first)
     if isinstance(samples, tuple | list):
-        one = samples[0].get("pixel_values") if isinstance(samples[0], Mapping) else samples[0]
-        return np.shape(one) if isinstance(one, Tensor | np.ndarray | tuple | list) else ()
+        return np.shape(samples[0]) if isinstance(samples[0], Tensor | np.ndarray | tuple | list) else ()
     return getattr(samples, "shape", ())[1:]
 
 

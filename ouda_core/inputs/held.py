@@ -168,7 +168,9 @@ def _samples(batch: Any, columns: Sequence[str] | None) -> np.ndarray | list[Pat
     try:
         return np.stack(list(map(_array, batch))) if isinstance(batch, tuple | list) else _array(batch)
     except ValueError as error:
-        raise UserError(f"source: its samples must be numbers or pictures of one shape: {error}") from error
+        raise UserError(
+            "source: its samples must be numbers of one shape. Resize pictures, or give their paths"
+        ) from error
 
 
 def _array(values: Any) -> np.ndarray:

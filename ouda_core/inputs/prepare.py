@@ -19,6 +19,7 @@ from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.support.errors import UserError
+from ouda_core.support.own.fields import by_name
 
 Numbers = np.ndarray | Tensor
 _PICTURE = (str, Path, Image.Image)
@@ -78,16 +79,14 @@ def prepare_batch(batch: Any, spec: InputSpec, network: Network) -> Inputs:
 
 def _argument_in(batch: Any, network: OwnNetwork) -> Any:
     """Of a dict, or of a list of them, the entry that the module's `forward` names first."""
-    listed = isinstance(batch, list) and batch and all(isinstance(each, Mapping) for each in batch)
-    if not (listed or isinstance(batch, Mapping)):
+    if not isinstance(batch := by_name(batch), Mapping):
         return batch
     name, *others = inspect.signature(network.body.module.forward).parameters
-    for each in batch if listed else [batch]:
-        if name not in each:
-            raise UserError(f"the batch is a dict without `{name}`, which the module takes: give that tensor")
-        if refused := sorted(set(others).intersection(each) - {"labels", "label"}):
-            raise UserError(f"the batch has `{refused[0]}`, but only `{name}` can be passed on")
-    return [each[name] for each in batch] if listed else batch[name]
+    if name not in batch:
+        raise UserError(f"the batch is a dict without `{name}`, which the module takes: give that tensor")
+    if refused := sorted(set(others).intersection(batch) - {"labels", "label"}):
+        raise UserError(f"the batch has `{refused[0]}`, but the module was wrapped to take only `{name}`")
+    return batch[name]
 
 
 def require_preprocessing(spec: InputSpec, network: Network) -> None:

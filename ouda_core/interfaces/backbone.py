@@ -12,7 +12,10 @@ from torch import Tensor, nn
 
 from ouda_core.interfaces.component import Component, StrictModel
 from ouda_core.interfaces.dataset import InputSpec
-from ouda_core.support import own_head, own_module
+from ouda_core.support.own import module as own_module
+from ouda_core.support.own.fields import Fields
+from ouda_core.support.own.head import bare
+from ouda_core.support.own.tokens import Tokens
 
 
 class Preprocessing(StrictModel):
@@ -59,7 +62,7 @@ class Network:
         module: nn.Module | str,
         *,
         head: str | None = None,
-        shape: Sequence[int] | None = None,
+        shape: Sequence[int] | Fields | None = None,
         preprocessing: Preprocessing | None = None,
         kept: Sequence[int] | None = None,
     ) -> "OwnNetwork":
@@ -69,21 +72,25 @@ class Network:
         and without either the first layer suggests it. `kept` limits the answers to these positions in
         the head. Raises `UserError` unless the parts give the module's own answer.
         """
+        fields, shape = (shape, None) if isinstance(shape, Fields) else (None, shape)
         if preprocessing:
             shape = (preprocessing.channels, *preprocessing.size)
         with torch.random.fork_rng([]), torch.no_grad():
             copy = own_module.private_copy(module)
-            probe = own_module.make_probe(copy, shape)
-            body, last, classes = own_module.take_apart(copy, head, probe, kept)
-        inputs = InputSpec(kind="vectors" if probe.ndim == 2 else "images", shape=probe.shape[1:])
-        tokens = body.tokens
+            packing = fields or Tokens.of(copy)
+            probe = own_module.make_probe(copy, shape, packing)
+            body, last, classes = own_module.take_apart(copy, head, probe, packing, kept)
+        if packing:
+            inputs = InputSpec(kind="fields" if fields else "tokens", shape=())
+        else:
+            inputs = InputSpec(kind="vectors" if probe.ndim == 2 else "images", shape=probe.shape[1:])
         return OwnNetwork(
             body=body,
             head=last,
             preprocessing=preprocessing,
-            prepare=tokens.pack if tokens else None,
-            example=tokens.example() if tokens else None,
-            inputs=InputSpec(kind="tokens", shape=()) if tokens else inputs,
+            prepare=packing.pack if packing else None,
+            example=packing.example() if packing else None,
+            inputs=inputs,
             classes=classes,
         )
 
@@ -98,7 +105,7 @@ class OwnNetwork(Network):
 
     def whole(self) -> AbstractContextManager[nn.Module]:
         """The module with its head back in place, to read or load its weights by their own names."""
-        return self.body.holding(own_head.bare(self.head))
+        return self.body.holding(bare(self.head))
 
 
 class Backbone(Component, ABC):

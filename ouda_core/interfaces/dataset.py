@@ -39,10 +39,10 @@ class Samples:
 class InputSpec(StrictModel):
     """What the source's samples look like."""
 
-    kind: Literal["vectors", "images", "tokens"]
+    kind: Literal["vectors", "images", "tokens", "fields"]
     shape: tuple[int, ...]
-    """(width,) for vectors; (channels, height, width) for images, typical if they differ; () for tokens.
-    Signals and volumes count as images, with fewer or more axes."""
+    """(width,) for vectors; (channels, height, width) for images, typical if they differ; otherwise ().
+    Signals and volumes count as images, with fewer or more axes. Fields are a dict of tensors."""
     columns: tuple[str, ...] | None = None
 
 

@@ -97,7 +97,7 @@ class Loader:
     def accepted(self, samples: Samples) -> Samples:
         """Refuse a data set that was read in another way than the model takes it."""
         saved = self.saved.description
-        if saved.estimator or saved.inputs.kind == "tokens":
+        if saved.estimator or saved.inputs.kind in ("tokens", "fields"):
             raise UserError(f"{self.saved.path} reads no files: in Python, give it data in memory")
         if self.as_is and not samples.as_is:
             raise UserError(NO_PREPROCESSING)
@@ -147,8 +147,7 @@ class Loader:
         if options.get("name") != WRAPPED:
             backbone = choose_backbone(resolver, options, None)
         elif options.get("factory") or self.module is not None:
-            backbone = Chosen(options.pop("name"), wrapped := Wrapped(**options))
-            wrapped.kept = self.saved.description.kept
+            backbone = Chosen(options.pop("name"), Wrapped(**options))
         elif self.saved.description.estimator:
             raise UserError(
                 f"{path} holds what adapts around an estimator, but not the estimator: "

@@ -22,6 +22,7 @@ from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.fitting.estimator import Estimator, Reading, network_around
 from ouda_core.fitting.stage import build_network
+from ouda_core.fitting.wrapping import Wrapped
 from ouda_core.interfaces.backbone import Network, OwnNetwork, Preprocessing
 from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import InputSpec
@@ -30,12 +31,14 @@ from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import plain_mode
-from ouda_core.support.own_head import SomeLogits
+from ouda_core.support.own.fields import Fields
+from ouda_core.support.own.head import SomeLogits, kept_positions
+from ouda_core.support.own.module import UpToHead
 from ouda_core.support.versions import VERSION
 from ouda_core.trunk.cut import as_module
 
 FORMAT = 2
-"""Of estimators, text models and limited heads. Other models are written as format 1, which has none."""
+"""Of estimators, dict inputs and limited heads. Other models are written as format 1, which has none."""
 _METADATA_KEY = "ouda"
 
 
@@ -54,6 +57,7 @@ class Description(BaseModel):
     backbone: dict[str, Any]
     head: str | None
     kept: list[int] | None = None
+    fields: Fields | None = None
     estimator: Reading | None = None
     method: dict[str, Any]
     method_names: tuple[str, ...]
@@ -89,12 +93,12 @@ def save_model(
     network = engine.trunk.layers.state_dict() | within("model.encoder", fitted)
     network |= under("head", within("model.head", fitted))
     body, head = engine.network.body, engine.network.head
-    needs_newer = (
-        isinstance(body, Estimator) or isinstance(head, SomeLogits) or blueprint.inputs.kind == "tokens"
-    )
+    packing = body.packing if isinstance(body, UpToHead) else None
+    needs_newer = packing or isinstance(body, Estimator) or isinstance(head, SomeLogits)
     description = Description(
         format=FORMAT if needs_newer else 1,
-        kept=head.positions.tolist() if isinstance(head, SomeLogits) and not head.masks else None,
+        kept=kept_positions(head),
+        fields=packing if isinstance(packing, Fields) else None,
         estimator=body.reading if isinstance(body, Estimator) else None,
         ouda=VERSION,
         inputs=blueprint.inputs,
@@ -119,7 +123,7 @@ def save_model(
         | under("extra", extra_tensors or {})
     )
     written = description.model_dump(
-        exclude={key for key in ("reading", "kept", "estimator") if not getattr(description, key)}
+        exclude={key for key in ("reading", "kept", "fields", "estimator") if not getattr(description, key)}
     )
     write_tensors(file, tensors, {_METADATA_KEY: json.dumps(written)})
 
@@ -167,6 +171,8 @@ def read_model(file: Path) -> ModelFile:
 def restore_network(saved: ModelFile, blueprint: Blueprint, module: Any = None) -> Network:
     """The network with its fitted weights. A `module` stands in for the code that the backbone names."""
     description = saved.description
+    if module is None and isinstance(backbone := blueprint.backbone.component, Wrapped):
+        module = backbone.options.factory
     if module is None:
         network = build_network(blueprint, load_weights=False)
     elif description.estimator:
@@ -175,7 +181,7 @@ def restore_network(saved: ModelFile, blueprint: Blueprint, module: Any = None) 
         raise UserError(f"{saved.path} was not made from a module of your own: leave `module` out")
     else:
         with plain_mode(torch.device("cpu")):
-            shape, preprocessing = description.inputs.shape, description.preprocessing
+            shape, preprocessing = description.fields or description.inputs.shape, description.preprocessing
             network = Network.around(
                 module, head=description.head, shape=shape, preprocessing=preprocessing, kept=description.kept
             )

@@ -18,6 +18,7 @@ from ouda_core.inputs.table import Inputs, Table
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.model import Layer
 from ouda_core.support.isolation import plain_mode
+from ouda_core.support.own.module import UpToHead
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows, held
 from ouda_core.trunk.cache import OutputStore, cache_folder, cache_key
@@ -47,9 +48,10 @@ def try_images(inputs: np.ndarray | Sequence[Path], what: str) -> None:
             read_image(file)
 
 
-def _computes_weights(layers: nn.Module) -> bool:
-    """Weight norm and pruning write a convolution's weight at each call, so nothing can be folded into it."""
-    return any(isinstance(each, nn.Conv2d) and "weight" in vars(each) for each in layers.modules())
+def _may_fold(layers: nn.Module) -> bool:
+    """Weight norm and pruning write a weight at each call, and packed inputs cannot be probed with noise."""
+    computed = any(isinstance(each, nn.Conv2d) and "weight" in vars(each) for each in layers.modules())
+    return not computed and not any(isinstance(each, UpToHead) and each.packing for each in layers.children())
 
 
 class Trunk:
@@ -63,7 +65,9 @@ class Trunk:
         """How many samples `over` had to compute, and did not find in the cache."""
         self._speed = speed
         self._has_weights = bool(list(layers.parameters()))
-        self._splits = not any(getattr(layer, "mixes_samples", False) for layer in layers.children())
+        self._splits = not any(
+            isinstance(each, UpToHead) and each.mixes_samples for each in layers.children()
+        )
         self._folded: nn.Module | None = None
 
     def __call__(self, inputs: Inputs, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
@@ -80,7 +84,7 @@ class Trunk:
             if inputs.ndim == 4:
                 inputs = inputs.contiguous(memory_format=torch.channels_last)
             if self._folded is None:
-                self._folded = self.layers if _computes_weights(self.layers) else folded(self.layers, inputs)
+                self._folded = folded(self.layers, inputs) if _may_fold(self.layers) else self.layers
             if not (stops and visit):
                 return self._run(self._fastest, inputs)
             with visiting(self._folded, stops, visit) as forward:

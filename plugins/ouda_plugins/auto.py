@@ -44,7 +44,7 @@ def track_v1(facts: Facts) -> dict[str, Any]:
 def _memories(facts: Facts) -> list[dict[str, Any]]:
     if facts.estimator or holds_measurements(facts.inputs):
         return [{"name": "moments"} if facts.has_source else _prototypes(facts)]
-    inside = [{"name": "moments"}] if facts.inputs.kind == "images" else []
+    inside = [] if facts.inputs.kind in ("vectors", "tokens") else [{"name": "moments"}]
     return [*inside, _prototypes(facts) | {"wait": _has_own_head(facts)}, {"name": "runs"}]
 
 

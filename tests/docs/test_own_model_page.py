@@ -31,7 +31,7 @@ def test_the_example_on_photos():
     from sklearn.datasets import load_sample_image
 
     pytest.importorskip("transformers")
-    assert answers("AutoImageProcessor", photos=[np.array(load_sample_image("flower.jpg"))]) == ["daisy"]
+    assert answers("AutoImageProcessor", photos=[np.array(load_sample_image("china.jpg"))]) == ["palace"]
 
 
 @pytest.mark.slow

@@ -119,7 +119,7 @@ def test_published_classifiers_of_images(name):
     foggy = processor([each // 4 + 150 for each in photos], return_tensors="pt")
     change = (adapter.step(foggy) - own(model, foggy)).abs().max()
     # Only the ResNet has batch norm to correct at.
-    assert len(adapter.state_dict()["memories.0.gains"]) == (53 if "resnet" in name else 0)
+    assert adapter.state_dict()["memories.0.gains"].count_nonzero() == (53 if "resnet" in name else 0)
     assert change > 0.05 or "vit" in name
 
 

@@ -165,6 +165,50 @@ def test_a_forward_pass_that_differs_on_a_batch_of_one(after):
     assert state["memories.0.weight:number"] == pytest.approx(1, abs=0.02)
 
 
+class TakesSeveral(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.maps, self.shops, self.fc = (
+            convolutional(nn.BatchNorm2d(8))[:5],
+            nn.Embedding(4, 2),
+            nn.Linear(11, 3),
+        )
+
+    def forward(self, image, age, shop=None):
+        shops = self.shops(torch.zeros_like(age).long() if shop is None else shop)
+        return self.fc(torch.cat([self.maps(image), age[:, None], shops], 1))
+
+
+class TakesDict(TakesSeveral):
+    def forward(self, batch):
+        return super().forward(batch["image"], batch["age"], batch.get("shop"))
+
+
+@pytest.mark.parametrize("method", ["auto", "tent"])
+@pytest.mark.parametrize("kind", [TakesSeveral, TakesDict])
+def test_a_dict_of_tensors(kind, method, tmp_path):
+    module = kind().eval()
+    batch = {"image": torch.randn(12, 3, 8, 8), "age": torch.randn(12), "shop": torch.arange(12) % 4}
+    source = [
+        {key: each[row] for key, each in batch.items()} | {"file": "a", "label": row % 3} for row in range(12)
+    ]
+    adapter = Adapter.wrap(module, source=source, method=method)
+    assert torch.allclose(adapter.predict(batch), TakesSeveral.forward(module, **batch).softmax(1), atol=1e-5)
+    floats = Adapter.wrap(module, shape={"image": (3, 8, 8), "age": ()}, method=method)
+    expected = TakesSeveral.forward(module, batch["image"], batch["age"]).softmax(1)
+    assert torch.allclose(floats.predict(batch), expected, atol=1e-5)
+    assert survives_saving(adapter, module, batch, tmp_path) == 2
+    for wrong, message in [
+        (batch["image"], "takes a dict with `image`, `age`, `shop`"),
+        (batch | {"age": batch["age"][:5]}, "has 5 samples"),
+        (batch | {"age": batch["age"] * torch.nan}, "NaN"),
+        (batch | {"image": batch["image"][0]}, r"of shape \(3, 8, 8\)"),
+        (batch | {"shop": batch["age"]}, "whole numbers"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            adapter.step(wrong)
+
+
 def cleared():
     norm = nn.BatchNorm2d(8)
     norm.running_mean = norm.running_var = None

@@ -46,6 +46,11 @@ def bare(head: nn.Module) -> nn.Module:
     )
 
 
+def kept_positions(head: nn.Module) -> list[int] | None:
+    """Where the answers' classes are in the user's layer, if they are fewer than it has."""
+    return head.positions.tolist() if isinstance(head, SomeLogits) and not head.masks else None
+
+
 def answering_head(
     run: Callable[[], object], output: object, head: nn.Module, features: Tensor
 ) -> nn.Module | None:

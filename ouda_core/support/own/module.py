@@ -15,8 +15,12 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ouda_core.support.errors import UserError, suggest
-from ouda_core.support.own_head import answering_head, has_rivals, limited
-from ouda_core.support.tokens import Tokens
+from ouda_core.support.own.fields import Fields
+from ouda_core.support.own.head import answering_head, has_rivals, limited
+from ouda_core.support.own.tokens import Tokens
+
+Packing = Tokens | Fields
+"""How a batch that is no single tensor travels as one."""
 
 _USUAL_SIDE = 224
 
@@ -33,12 +37,12 @@ class _Tap(nn.Module):
 class UpToHead(nn.Module):
     """Runs a module until it would call its head, which is taken out of it."""
 
-    def __init__(self, module: nn.Module, head: str) -> None:
+    def __init__(self, module: nn.Module, head: str, packing: Packing | None) -> None:
         super().__init__()
         self.module, self.head_name = module, head
         self.channels_last_shape: tuple[int, ...] | None = None
         """Inputs of this shape are passed in the faster layout, and all others in the plain one."""
-        self.tokens = Tokens.of(module)
+        self.packing = packing
         self.doubles = False
         """Whether a lone sample goes in twice, because the module treats a batch of one differently."""
         self.mixes_samples = False
@@ -54,11 +58,11 @@ class UpToHead(nn.Module):
         fast = inputs.shape[1:] == self.channels_last_shape
         layout = torch.channels_last if fast else torch.contiguous_format
         try:
-            _run(self.module, inputs, self.tokens, layout)
+            _run(self.module, inputs, self.packing, layout)
         except _HeadReached as reached:
             features = reached.args[0]
-            if self.tokens and features.ndim == 3:
-                return self.tokens.at_last_token(features, inputs)
+            if isinstance(self.packing, Tokens) and features.ndim == 3:
+                return self.packing.at_last_token(features, inputs)
             # A bare `squeeze()` also drops the axis of a lone sample.
             return features[None] if features.ndim == 1 and len(inputs) == 1 else features
         raise UserError(
@@ -80,10 +84,10 @@ class UpToHead(nn.Module):
 
 
 def _run(
-    module: nn.Module, inputs: Tensor, tokens: Tokens | None, layout: Any = torch.contiguous_format
+    module: nn.Module, inputs: Tensor, packing: Packing | None, layout: Any = torch.contiguous_format
 ) -> object:
     # A copy, because users' code writes in place.
-    return module(**tokens.unpack(inputs)) if tokens else module(inputs.clone(memory_format=layout))
+    return packing.call(module, inputs) if packing else module(inputs.clone(memory_format=layout))
 
 
 class _Detaching(TorchFunctionMode):
@@ -149,28 +153,29 @@ def _likely_shape(module: nn.Module) -> tuple[int, ...]:
     raise UserError("shape: give the shape of one input, such as (3, 224, 224), or (6, 128) for a signal")
 
 
-def make_probe(module: nn.Module, shape: Sequence[int] | None) -> Tensor:
+def make_probe(module: nn.Module, shape: Sequence[int] | None, packing: Packing | None) -> Tensor:
     """Three inputs to try the module on."""
-    if tokens := Tokens.of(module):
-        return tokens.pack(tokens.example())
+    if packing:
+        return packing.pack(packing.example())
     return torch.randn(3, *(shape or _likely_shape(module)), generator=torch.Generator().manual_seed(0))
 
 
 def take_apart(
-    module: nn.Module, named: str | None, probe: Tensor, kept: Sequence[int] | None
+    module: nn.Module, named: str | None, probe: Tensor, packing: Packing | None, kept: Sequence[int] | None
 ) -> tuple[UpToHead, nn.Module, int]:
     """The body, the head and its number of classes, once they are seen to give the module's own answer."""
-    name, tokens, shape = _find_head(module, named), Tokens.of(module), tuple(probe.shape[1:])
+    name, shape = _find_head(module, named), tuple(probe.shape[1:])
     try:
-        output = _run(module, probe, tokens)
+        output = _run(module, probe, packing)
     except Exception as error:
-        if tokens:
-            raise UserError(f"the module fails on three short texts: {error}") from error
+        if packing:
+            shapes = {key: tuple(each.shape) for key, each in packing.example().items()}
+            raise UserError(f"the module fails on a trial batch of the shapes {shapes}: {error}") from error
         raise UserError(
             f"shape: the module fails on inputs of shape {shape}; give the right one: {error}"
         ) from error
     layer = module.get_submodule(name)
-    body = UpToHead(module, name)
+    body = UpToHead(module, name, packing)
     try:
         features = body(probe)
         logits = layer(features)
@@ -179,7 +184,7 @@ def take_apart(
     if features.ndim != 2 or not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(probe):
         raise UserError(f"head: `{name}` must turn one vector for each sample into its logits: name another")
     with body.holding(layer):
-        head = answering_head(lambda: _run(module, probe, tokens), output, layer, features)
+        head = answering_head(lambda: _run(module, probe, packing), output, layer, features)
     if head is None:
         raise UserError(
             f"head: the module's output is not what `{name}` gives: name the layer that it ends in"
@@ -197,7 +202,7 @@ def take_apart(
 
 def _try_small_batches(body: UpToHead, probe: Tensor) -> None:
     twice = body(probe[[0, 0]])[:1]
-    stranger = probe[1] if body.tokens else 2 * probe[1] + 1
+    stranger = probe[1] if body.packing else 2 * probe[1] + 1
     body.mixes_samples = not _agree(body(torch.stack([probe[0], stranger]))[:1], twice)
     try:
         body.doubles = not _agree(body(probe[:1]), twice)

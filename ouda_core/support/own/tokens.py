@@ -1,7 +1,7 @@
 """A tokenizer's output as one tensor, samples × fields × tokens, and back."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ouda_core.support.errors import UserError
+from ouda_core.support.own.fields import by_name
 
 _IDS, _MASK = "input_ids", "attention_mask"
 _FIELDS = (_IDS, _MASK, "token_type_ids", "position_ids", "global_attention_mask")
@@ -46,8 +47,7 @@ class Tokens:
 
     def pack(self, batch: Any) -> Tensor:
         """From a mapping of fields, a list of one for each text, or the ids alone; padded or not."""
-        if isinstance(batch, Sequence) and batch and all(isinstance(each, Mapping) for each in batch):
-            batch = {name: [each.get(name) for each in batch] for name in batch[0]}
+        batch = by_name(batch)
         given = dict(batch) if isinstance(batch, Mapping) else {_IDS: batch}
         if _IDS not in given:
             raise UserError(f"the batch has no `{_IDS}`: give what the model's tokenizer returns")
@@ -68,7 +68,10 @@ class Tokens:
                 raise UserError(f"the batch's `{name}` must have one value for each of its `{_IDS}`")
         return torch.stack([fields.get(name, torch.zeros_like(ids)) for name in self.fields], 1)
 
-    def unpack(self, packed: Tensor) -> dict[str, Tensor]:
+    def call(self, module: nn.Module, packed: Tensor) -> object:
+        return module(**self._unpack(packed))
+
+    def _unpack(self, packed: Tensor) -> dict[str, Tensor]:
         return {
             name: torch.where(values > 0, values - 1, self.padding if name == _IDS else 0)
             for name, values in zip(self.fields, packed.long().unbind(1), strict=True)
@@ -77,7 +80,7 @@ class Tokens:
 
     def at_last_token(self, features: Tensor, packed: Tensor) -> Tensor:
         """A decoder scores every token, and answers with the last that is not padding."""
-        real = self.unpack(packed)[_IDS] != self.padding
+        real = self._unpack(packed)[_IDS] != self.padding
         last = (real * torch.arange(real.shape[1], device=real.device)).argmax(1)
         return features[torch.arange(len(features), device=real.device), last]
 
