@@ -26,8 +26,10 @@ def _forward(model: nn.Module, batch: Tensor) -> Tensor:
     return model(batch).softmax(1).cpu()
 
 
-def _against_forward(photos: Photos, rounds: int, size: int) -> tuple[Timing, Timing]:
-    plain, raw = _plain_network(photos), photos.raw(rounds + 1, size)
+def _against_forward(
+    photos: Photos, rounds: int, size: int, *, drifted: bool = True
+) -> tuple[Timing, Timing]:
+    plain, raw = _plain_network(photos), photos.raw(rounds + 1, size, drifted=drifted)
     batches = [photos.prepared(each) for each in raw]
     sides = {
         "ours": lambda number: photos.auto.step(raw[number]),
@@ -38,6 +40,8 @@ def _against_forward(photos: Photos, rounds: int, size: int) -> tuple[Timing, Ti
 
 
 def auto(photos: Photos, rounds: int) -> Iterator[str]:
+    yield line("`auto` while nothing drifts", *_against_forward(photos, 2 * rounds, BATCH, drifted=False))
+    photos.auto.reset()
     yield line("`auto`, batch of 36, against a forward pass", *_against_forward(photos, 2 * rounds, BATCH))
     singly = _against_forward(photos, _SINGLES, 1)
     yield line("the same, batch of 1, median", *singly)

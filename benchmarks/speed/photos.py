@@ -24,7 +24,9 @@ class Photos:
         self.source_files = [file for files in by_class.values() for file in files[:_PER_CLASS]]
         self.source_labels = torch.arange(len(by_class), device=device).repeat_interleave(_PER_CLASS)
         self.target_files = sorted((self.office / "webcam").rglob("*.jpg"))
-        Random(0).shuffle(self.target_files)
+        self.undrifted_files = [file for files in by_class.values() for file in files[_PER_CLASS:]]
+        for files in (self.target_files, self.undrifted_files):
+            Random(0).shuffle(files)
         for file in self.source_files:
             link = scratch / "source" / file.parent.name / file.name
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +45,7 @@ class Photos:
         inputs = self.auto._prepared(pictures)
         return inputs.contiguous().to(self.device)
 
-    def raw(self, count: int, size: int = BATCH) -> list[np.ndarray]:
+    def raw(self, count: int, size: int = BATCH, *, drifted: bool = True) -> list[np.ndarray]:
         """Batches of decoded pictures. Cropping and normalising them counts towards ouda's time."""
-        files = (self.target_files * count)[: count * size]
+        files = ((self.target_files if drifted else self.undrifted_files) * count)[: count * size]
         return np.split(np.stack([ImageOps.fit(Image.open(file), (256, 256)) for file in files]), count)

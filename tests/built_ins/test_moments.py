@@ -191,7 +191,7 @@ def test_a_table_at_73_to_27_is_corrected(table, drift):
 
 @pytest.mark.parametrize("labels", [lopsided(600, 0.9), np.sort(lopsided(600)), np.zeros(600, int)])
 def test_another_mix_of_a_tables_classes_is_left_alone(table, labels):
-    before, after, notices = accuracies(table, rows(labels), labels)
+    before, after, _ = accuracies(table, rows(labels), labels)
     assert after == pytest.approx(before, abs=0.005)
 
 

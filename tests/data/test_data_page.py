@@ -68,7 +68,7 @@ def test_the_examples_read(tree, monkeypatch, class_names):
     (root / "june.dat").write_text("1.5 7\n2.5 8")
     (root / "june_labels.txt").write_text("mug\npen")
     examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
-    assert len(examples) == 3
+    assert len(examples) == 4
     for example in examples:
         (root / "example.yaml").write_text(example)
         (target,) = plan_run(open_config("example.yaml", [])).targets

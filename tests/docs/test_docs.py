@@ -49,7 +49,10 @@ def test_the_examples_run_on_small_data(page, vectors, run):
     [
         "README.md",
         "docs/streams.md",
-        *(f"docs/methods/{name}.md" for name in ("prototypes", "prior", "guard", "bank", "self-training")),
+        *(
+            f"docs/methods/{name}.md"
+            for name in ("moments", "prototypes", "runs", "guard", "bank", "self-training")
+        ),
     ],
 )
 def test_the_other_examples_run_on_small_images(page, images, run):
@@ -92,7 +95,12 @@ def options_of(kind, name):
             for name in ("features", "cnn", "timm", "torchvision")
         ),
         *((f"methods/{name}", f"# `{name}`", options_of("aligner", name)) for name in ALIGNERS),
-        *((f"methods/{name}", f"# `{name}`", options_of("memory", name)) for name in MEMORIES),
+        *(
+            (f"methods/{name}", f"# `{name}`", options_of("memory", name))
+            for name in (*MEMORIES, "prototypes")
+        ),
+        ("methods/runs", "# `runs`", options_of("memory", "runs")),
+        ("methods/moments", "## Options", options_of("memory", "moments")),
     ],
 )
 def test_the_defaults_are_the_codes(page, heading, model):

@@ -31,8 +31,8 @@ class Moments(Memory):
         trust: float = Field(default=0.6, ge=0, le=1)
         """How far the goal follows the answers' mix. The rest is the source's, so that a bias fades."""
         tolerance: tuple[NonNegativeFloat, NonNegativeFloat] = (0.1, 0.5)
-        """The change of a layer that passes as normal, with and without a source. Two sets of clean pictures
-        differ by less than the first, and from statistics that were stored in training by less than the second."""
+        """The change of a layer that passes as normal, with and without a source: above what clean
+        pictures show, which is more against the statistics that were stored in training."""
         clip: PositiveFloat = 5.0
         """A column's value is wild, like a sensor's fill value, if it is this many deviations off."""
         floor: PositiveFloat = 0.01
@@ -128,7 +128,7 @@ class Moments(Memory):
     def _tamed(self, values: Tensor, means: Tensor) -> Tensor:
         """Hampel's filter: a wild value counts as its batch's median.
 
-        One or two values cannot tell a wild one from a jump, so they are clipped, and a jump is soon followed.
+        One or two values cannot tell a wild one from a jump, so they are clipped. A jump is soon followed.
         """
         reach = self.options.clip * _variance(means).clamp_min(1).sqrt()
         if len(values) <= 2:
