@@ -54,7 +54,7 @@ class Row:
 
 def _wrapped(trained: Callable[[], networks.Trained], has_source: bool, method: Any, seed: int) -> Adapter:
     network, source = trained(), None
-    if has_source and method not in BASELINES.values():
+    if has_source and method not in ("source-only", *BASELINES.values()):
         rows = np.random.default_rng(seed).permutation(len(network.labels))[:SOURCE_SAMPLES]
         source = [(network.images[some], network.labels[some]) for some in np.array_split(rows, 20)]
     return Adapter.wrap(

@@ -17,7 +17,7 @@ COLUMNS = ("source-only", "auto", "running", "bn", "tent", "mixed")
 
 def trial(row: Row, method: Any, seed: int) -> dict[str, float]:
     """`online` accuracy and mean recall, as means over the row's streams. None is the source model."""
-    adapter, found = row.adapter(method or "auto", seed), defaultdict(list)
+    adapter, found = row.adapter(method or "source-only", seed), defaultdict(list)
     for stream in row.streams(np.random.default_rng(seed)):
         adapter.reset()
         size = row.batch_size if method else 256
