@@ -1,7 +1,7 @@
 """Which model meets which streams, and by which methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,8 @@ class Row:
     parts: tuple[str, ...] = ()
     """Changes to `auto` from `PARTS`, which run on the first seed alone."""
     batch_size: int = 36
+    network: str | None = None
+    """Names a source model that is the same under every seed."""
 
 
 def _wrapped(trained: Callable[[], networks.Trained], has_source: bool, method: Any, seed: int) -> Adapter:
@@ -115,7 +117,7 @@ def _cifar_rows(data: Path, made: Path, depth: int) -> dict[str, Row]:
         clean = partial(each, order, (None,) * (3 if order == "lopsided" else 1))
         rows[f"clean-{order}"] = Row(seen, clean, BASELINES, ("no margin",))
         rows[f"clean-{order}-no-source"] = Row(unseen, clean)
-    return {f"resnet{depth}-{name}": row for name, row in rows.items()}
+    return {f"resnet{depth}-{name}": replace(row, network=f"resnet{depth}") for name, row in rows.items()}
 
 
 def all_rows(data: Path, made: Path) -> dict[str, Row]:
@@ -127,17 +129,13 @@ def all_rows(data: Path, made: Path) -> dict[str, Row]:
         return [streams.in_order(stream.inputs, stream.labels, order, random) if order else stream]
 
     rows = _cifar_rows(data, made, 20)
-    held_out = _cifar_rows(data, made, 32)
-    rows |= {
-        name: Row(
-            row.adapter, row.streams, row.others if name == "resnet32-shuffled" else {}, (), row.batch_size
-        )
-        for name, row in held_out.items()
-    }
+    rows |= {name: replace(row, parts=()) for name, row in _cifar_rows(data, made, 32).items()}
     pacs = partial(_wrapped, partial(networks.pacs_resnet, data), True)
     for name in ("cartoon", "art_painting"):
-        rows[f"{name}-shuffled"] = Row(pacs, partial(style, name, "shuffled"), RUNNING | BASELINES)
-        rows[f"{name}-sorted"] = Row(pacs, partial(style, name, "sorted"), BASELINES)
+        rows[f"{name}-shuffled"] = Row(
+            pacs, partial(style, name, "shuffled"), RUNNING | BASELINES, network="pacs"
+        )
+        rows[f"{name}-sorted"] = Row(pacs, partial(style, name, "sorted"), BASELINES, network="pacs")
     for name in TABLES:
         fitted = partial(_fitted, data, made, name)
         rows[name] = Row(fitted, partial(table, name, None), BASELINES | {"mixed": "mixed"}, ("no margin",))

@@ -10,9 +10,24 @@ import numpy as np
 import torch
 from sklearn.metrics import balanced_accuracy_score
 
+from ouda_core import Adapter
 from outside.rows import PARTS, Row
 
 COLUMNS = ("source-only", "auto", "running", "bn", "tent", "mixed")
+
+
+_known_answers: dict[tuple[str, int], torch.Tensor] = {}
+
+
+def _source_answers(adapter: Adapter, network: str | None, inputs: np.ndarray) -> torch.Tensor:
+    """A trained network meets the same pictures in many rows, and answers each once."""
+    if network is None:
+        return adapter.predict(inputs, adapted=False)
+    keys = [(network, hash(each.tobytes())) for each in inputs]
+    if new := [place for place, key in enumerate(keys) if key not in _known_answers]:
+        answers = adapter.predict(inputs[new], adapted=False)
+        _known_answers.update(zip((keys[place] for place in new), answers, strict=True))
+    return torch.stack([_known_answers[key] for key in keys])
 
 
 def trial(row: Row, method: Any, seed: int) -> dict[str, float]:
@@ -20,10 +35,13 @@ def trial(row: Row, method: Any, seed: int) -> dict[str, float]:
     adapter, found = row.adapter(method or "source-only", seed), defaultdict(list)
     for stream in row.streams(np.random.default_rng(seed)):
         adapter.reset()
-        size = row.batch_size if method else 256
+        size = row.batch_size if method else 36
         batches = (stream.inputs[start : start + size] for start in range(0, len(stream.labels), size))
         answers = torch.cat(
-            [adapter.step(each) if method else adapter.predict(each, adapted=False) for each in batches]
+            [
+                adapter.step(each) if method else _source_answers(adapter, row.network, each)
+                for each in batches
+            ]
         )
         for name, part in stream.scored.items():
             labels, classes = stream.labels[part], answers[part].argmax(1).numpy()
