@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ouda_core.interfaces.model import Layer, Model
     from ouda_core.interfaces.state import Stateful
     from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
+    from ouda_core.monitoring.health import Health
     from ouda_core.registry.hooks import Entry, hookimpl
     from ouda_core.support.errors import UserError
     from ouda_core.toolkit.decay import decayed
@@ -33,6 +34,7 @@ _MODULES = {
     "interfaces.facts": ("Facts",),
     "interfaces.method": ("Aligner", "Memory", "Notice"),
     "interfaces.model": ("Layer", "Model"),
+    "monitoring.health": ("Health",),
     "toolkit.neighbours": ("NeighbourIndex",),
     "interfaces.state": ("Stateful",),
     "interfaces.stream": ("Delivery", "Stream", "TargetLayout"),
@@ -51,6 +53,7 @@ __all__ = [
     "Embedded",
     "Entry",
     "Facts",
+    "Health",
     "InputSpec",
     "Layer",
     "Memory",

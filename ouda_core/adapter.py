@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,26 @@ from ouda_core.config.document import Document
 from ouda_core.config.plan import open_with_data, plan_source
 from ouda_core.config.reading import ConfigLike
 from ouda_core.config.validation import validated
+from ouda_core.engine import serving
 from ouda_core.engine.engine import Engine
+from ouda_core.engine.forking import forked
 from ouda_core.engine.undo import copy_of
 from ouda_core.fitting import wrapping
+from ouda_core.fitting.estimator import watched_columns
 from ouda_core.fitting.stage import fit_plan
 from ouda_core.inputs.prepare import prepare_batch
 from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.jobs.driver import Driver
+from ouda_core.monitoring.health import Health
+from ouda_core.monitoring.pending import id_texts, listed
 from ouda_core.registry.catalogue import Registry
 from ouda_core.saving.export import exported_weights, left_behind
 from ouda_core.saving.loading import Loader, LoadSettings
-from ouda_core.saving.model_file import read_model, save_model
+from ouda_core.saving.model_file import MODEL_FILE, read_model, save_model
+from ouda_core.saving.onnx_file import write_onnx
 from ouda_core.support.errors import UserError
-from ouda_core.support.files import claim
+from ouda_core.support.files import FOREIGN_MODELS, claim, refuse_suffix
 from ouda_core.support.isolation import exclusive, plain_mode
 
 
@@ -41,7 +48,7 @@ class Adapter:
         self._samples = 0
         self._written: set[Path] = set()
         self.notices = [*notices, *engine.notes]
-        """What the last `fit`, `wrap`, `load`, `step` or `export` had to report."""
+        """What the last `fit`, `wrap`, `load`, `step`, `learn` or export had to report."""
 
     @classmethod
     @exclusive()
@@ -147,10 +154,22 @@ class Adapter:
     @exclusive()
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the model as one file. Only a file that this adapter wrote is replaced unasked."""
+        refuse_suffix(Path(path), FOREIGN_MODELS, MODEL_FILE)
+        save_model(self._engine, file := self._claimed(path, overwrite))
+        self._written.add(file)
+
+    @exclusive()
+    def save_onnx(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write what `predict` does now as an ONNX file: from the network's input to the probabilities."""
+        if Path(path).suffix.lower() != ".onnx":
+            raise UserError(f"{path}: the name of an ONNX file must end in .onnx")
+        self.notices = write_onnx(self._engine, file := self._claimed(path, overwrite))
+        self._written.add(file)
+
+    def _claimed(self, path: str | Path, overwrite: bool) -> Path:
         file = Path(path).expanduser().resolve()
         claim(file, overwrite=overwrite or file in self._written, way_out="give `overwrite=True`")
-        save_model(self._engine, file)
-        self._written.add(file)
+        return file
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -168,18 +187,58 @@ class Adapter:
         self._driver.folder = folder
 
     @exclusive()
-    def step(self, batch: Any) -> Tensor:
-        """Adapt to the batch, and return its probabilities, samples × classes."""
-        if len(inputs := self._prepared(batch)) == 0:
+    def step(self, batch: Any, ids: Any = None) -> Tensor:
+        """Adapt to the batch, and return its probabilities, samples × classes.
+
+        With `ids`, a text or a number for each sample, what was served is kept for `learn`.
+        """
+        inputs, names = self._prepared(batch), None if ids is None else id_texts(ids)
+        if names is not None and len(names) != len(inputs):
+            raise UserError(f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}")
+        if len(inputs) == 0:
             self.notices = []
             return torch.empty(0, len(self.classes))
-        with self._driver.step(self._engine.receive(inputs)) as step:
+        with self._driver.step(self._engine.receive(inputs), names) as step:
             self._samples += len(inputs)
-            self.notices = [notice.message for _, notice in step.outcome.notices]
+            self.notices = step.outcome.messages
         for memory, notice in step.outcome.notices:
             if memory is None:
                 warnings.warn(notice.message, RuntimeWarning, stacklevel=3)
         return step.probabilities
+
+    @exclusive()
+    def learn(self, ids: Any, labels: Any) -> None:
+        """Take the true classes of samples that `step` has answered: names, or positions in `classes`.
+
+        They score the answers as they were served, switch to the source model while they show harm, and
+        teach the method's memories. `notices` then names the ids that were of no use.
+        """
+        names, positions = id_texts(ids), wrapping.label_positions(self._engine)
+        known = wrapping.positions_of(listed(labels, "labels"), len(names), positions, "labels")
+        self.notices = serving.learn(self._engine, names, known.tolist())
+
+    @property
+    def max_pending(self) -> int:
+        """How many of the latest ids `learn` can still take a label for. A saved model keeps the setting."""
+        return self._engine.watch.pending.limit
+
+    @max_pending.setter
+    @exclusive()
+    def max_pending(self, limit: int) -> None:
+        self._engine.watch.pending.set_limit(limit)
+
+    @exclusive()
+    def health(self) -> Health:
+        """How far the input has drifted, how much adaptation changes, and what late labels have shown."""
+        return self._engine.watch.health(watched_columns(self._engine))
+
+    @exclusive()
+    def fork(self) -> "Adapter":
+        """An adapter for another stream. It goes on from this one's state, and shares the frozen weights."""
+        twin = copy(self)
+        twin._engine, twin._samples, twin._written, twin.notices = forked(self._engine), 0, set(), []
+        twin._driver = Driver(twin._engine, self._driver.observers)
+        return twin
 
     @exclusive()
     def finish(self) -> None:
@@ -191,7 +250,8 @@ class Adapter:
         """Probabilities for each sample on its own, changing nothing; the source model's if not `adapted`."""
         if len(inputs := self._prepared(batch)) == 0:
             return torch.empty(0, len(self.classes))
-        outcome = self._engine.answer(self._engine.receive(inputs), fitted=not adapted)
+        engine, arrival = self._engine, self._engine.receive(inputs)
+        outcome = serving.answer(engine, arrival) if adapted else engine.answer(arrival, fitted=True)
         return outcome.logits.softmax(1).cpu()
 
     @exclusive()
@@ -216,7 +276,8 @@ class Adapter:
         """Return to what `state_dict` gave."""
         before = self.state_dict()
         try:
-            self._engine.restore(state)
+            with plain_mode(self._engine.device):
+                self._engine.restore(copy_of(state))
         except (RuntimeError, LookupError) as error:
             self._engine.restore(before)
             raise UserError(f"this is not the state of an adapter like this one: {error}") from error

@@ -9,6 +9,7 @@ import typer
 
 from ouda_core.cli.arguments import ConfigWords, Overwrite, PluginFiles, Resume, config_and_overrides
 from ouda_core.cli.output import complain, long_job, print_table, say
+from ouda_core.cli.scoring import verdict
 from ouda_core.support.errors import UserError
 
 if TYPE_CHECKING:
@@ -62,10 +63,11 @@ def fit(
         from ouda_core.config.reading import open_config
         from ouda_core.evaluation.evaluator import Labelled, predict_all
         from ouda_core.fitting.stage import fit_plan
-        from ouda_core.saving.model_file import save_model
-        from ouda_core.support.files import claim
+        from ouda_core.saving.model_file import MODEL_FILE, save_model
+        from ouda_core.support.files import FOREIGN_MODELS, claim, refuse_suffix
         from ouda_core.support.rows import fixed_sample
 
+        refuse_suffix(out, FOREIGN_MODELS, MODEL_FILE)
         claim(out, overwrite=overwrite)
         document = open_config(*config_and_overrides(words))
         if plugin and isinstance(named := document.data.get("plugins", []), list):
@@ -98,6 +100,9 @@ def adapt(
         Path | None, typer.Option(metavar="MODEL", help="Save the adapted model.", callback=_expanded)
     ] = None,
     source: Annotated[str | None, typer.Option(help="The labelled source, if the method needs it.")] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Late labels by id, to score and improve the model.")
+    ] = None,
     probabilities: Probabilities = False,
     skip_unreadable: SkipUnreadable = False,
     resume: Resume = False,
@@ -108,6 +113,7 @@ def adapt(
     """Adapt a model to unlabelled input, and write its answers as it goes."""
     with long_job():
         from ouda_core.deploy import commands
+        from ouda_core.deploy.health_log import health_of
         from ouda_core.deploy.request import open_request
 
         request = open_request(
@@ -115,14 +121,19 @@ def adapt(
             target,
             overrides or (),
             source=source,
+            labels=labels,
             plugins=plugin or (),
             allow_code=allow_code,
             skip_unreadable=skip_unreadable,
         )
-        answers, saved = commands.adapt(
+        job, saved = commands.adapt(
             request, out, complain, save=save, probabilities=probabilities, resume=resume, overwrite=overwrite
         )
-    _print_summary(answers, out)
+    _print_summary(job.answers, out)
+    watch = job.driver.engine.watch
+    scored = [verdict(watch.comparison)] if watch.comparison.samples else []
+    for line in (*job.log.summary(health_of(job.driver.engine)), *scored, *watch.notes):
+        say(line)
     say(f"The model, adapted by {request.loader.blueprint.method.label}, is {saved}.")
 
 
@@ -155,7 +166,7 @@ def predict(
         answers = commands.predict(request, out, complain, probabilities=probabilities, overwrite=overwrite)
     _print_summary(answers, out)
     if "adapted" in answers.counts:
-        scored = scores({name: answers.counts[name] for name in ("source_only", "adapted")}, answers.classes)
+        scored = scores({name: answers.saved()[name] for name in ("source_only", "adapted")}, answers.classes)
         rows = [
             (name, f"{value:.1f}", f"{scored['balanced_accuracy'][name]:.1f}")
             for name, value in scored["accuracy"].items()
@@ -189,8 +200,10 @@ def reset(
     allow_code: AllowCode = False,
 ) -> None:
     """Write the model as it was fitted, from any saved file."""
-    from ouda_core.saving.model_file import save_model
+    from ouda_core.saving.model_file import MODEL_FILE, save_model
+    from ouda_core.support.files import FOREIGN_MODELS, refuse_suffix
 
+    refuse_suffix(out, FOREIGN_MODELS, MODEL_FILE)
     engine = _load(model, out, overwrite, plugin, allow_code)
     engine.reset()
     save_model(engine, out)
@@ -203,22 +216,24 @@ def export(
     out: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help="A .safetensors file, or any other for `torch.load`.", callback=_expanded
+            metavar="FILE",
+            help="A .onnx or .safetensors file, or a .pt for `torch.load`.",
+            callback=_expanded,
         ),
     ],
     overwrite: Overwrite = False,
     plugin: PluginFiles = None,
     allow_code: AllowCode = False,
 ) -> None:
-    """Write the adapted network as a plain state dict."""
-    from ouda_core.saving.export import left_behind, write_weights
+    """Write the adapted model as ONNX, or its network as a plain state dict."""
+    from ouda_core.saving.export import writer_for
 
     if out.resolve() == model.expanduser().resolve():
         raise UserError(f"{out} is what the command reads: write to another file")
-    engine = _load(model, out, overwrite, plugin, allow_code)
-    write_weights(engine, out)
+    write = writer_for(out)
+    notes = write(_load(model, out, overwrite, plugin, allow_code), out)
     say(f"Saved {out}.")
-    for note in left_behind(engine):
+    for note in notes:
         say(f"Note: {note}")
 
 

@@ -12,14 +12,16 @@ app = typer.Typer()
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or of a sweep.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The `--out` of a run, a sweep or `ouda adapt`.")
+    ],
 ) -> None:
     """Write a page of tables and figures, and each of them as files, to DIR/report."""
     with long_job():
         from ouda_core.experiments.report.content import one_line
-        from ouda_core.experiments.report.writing import read_report, write_report
+        from ouda_core.experiments.report.writing import folder_of, read_report, write_report
 
-        folder = folder.expanduser()
+        folder = folder_of(folder.expanduser())
         try:
             content = read_report(folder)
             page = write_report(content, folder / "report")

@@ -40,6 +40,10 @@ class Method:
         return bool(has_loss) and self.settings.iterations > 0
 
     @property
+    def adapts(self) -> bool:
+        return bool(self.descends or self.memories) or self.settings.statistics != "source"
+
+    @property
     def uses_source(self) -> bool:
         """Whether source batches are drawn on the stream."""
         if self.settings.source_free or not self.descends:

@@ -9,23 +9,28 @@ from ouda_core.deploy.adaptation import Adaptation
 from ouda_core.deploy.answers import Answers, Report
 from ouda_core.deploy.dataset_feed import DatasetFeed
 from ouda_core.deploy.feed import Feed, Position
+from ouda_core.deploy.late_labels import LabelFile
 from ouda_core.deploy.piped_feed import PipedFeed
 from ouda_core.deploy.request import STANDARD_INPUT, Request
+from ouda_core.engine import serving
 from ouda_core.engine.engine import Engine
 from ouda_core.jobs.checkpoints import require_same, sole_writer, sole_writer_of
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.journal import Journal
 from ouda_core.jobs.snapshots import Snapshots
-from ouda_core.saving.model_file import ModelFile, save_model
+from ouda_core.saving.model_file import MODEL_FILE, ModelFile, save_model
 from ouda_core.support.errors import UserError
-from ouda_core.support.files import claim
-from ouda_core.support.hashing import file_digest
+from ouda_core.support.files import FOREIGN_MODELS, FOREIGN_TABLES, claim, refuse_suffix
+from ouda_core.support.hashing import file_digest, fingerprint
 from ouda_core.support.progress import tracked
 
 
 def predict(request: Request, out: Path, report: Report, *, probabilities: bool, overwrite: bool) -> Answers:
-    if request.settings.method is not None or request.settings.source is not None:
-        raise UserError("`ouda predict` adapts nothing: `method` and `source` belong to `ouda adapt`")
+    if any(getattr(request.settings, key) is not None for key in ("method", "source", "labels")):
+        raise UserError(
+            "`ouda predict` adapts nothing: `method`, `source` and `labels` belong to `ouda adapt`"
+        )
+    refuse_suffix(out, FOREIGN_TABLES, "a CSV file")
     _protect_inputs(request, out)
     claim(out, overwrite=overwrite)
     feed = _open_feed(request, report, scoring=True)
@@ -37,8 +42,10 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
             for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
                 answers.note_skips(batch, report)
                 if batch.names:
-                    outcome = engine.answer(engine.receive(batch.inputs))
-                    journal.write(answers.record(batch, outcome.logits, outcome.source_logits()))
+                    outcome = serving.answer(engine, engine.receive(batch.inputs))
+                    journal.write(
+                        answers.record(batch, outcome.logits.softmax(1).cpu(), outcome.source_logits())
+                    )
     return answers
 
 
@@ -51,13 +58,14 @@ def adapt(
     probabilities: bool,
     resume: bool,
     overwrite: bool,
-) -> tuple[Answers, Path]:
-    """Return the answers' counts, and the file that holds the adapted model."""
+) -> tuple[Adaptation, Path]:
+    """Return the finished job, and the file that holds the adapted model."""
     snapshots = Snapshots.beside(out, request.settings.keep_snapshots)
     _protect_inputs(request, out)
     _check_outputs(request, out, save, snapshots, resume=resume, overwrite=overwrite)
     feed = _open_feed(request, report, scoring=False)
-    identity = _identity(request, feed, probabilities)
+    labels = _read_labels(request, report)
+    identity = _identity(request, feed, probabilities, labels)
     found = snapshots.files()
     saved = snapshots.newest_whole() if resume and found else None
     granted = save and str(save.resolve())
@@ -72,7 +80,19 @@ def adapt(
     progress |= {"identity": identity, "save": granted}
     answers = Answers(engine.blueprint.classes, probabilities, counts)
     driver = Driver(engine, request.loader.resolver.registry.observers, snapshots.folder)
-    job = Adaptation(driver, out, progress, answers, snapshots, report)
+    job = Adaptation(
+        driver,
+        out,
+        progress,
+        answers,
+        snapshots,
+        report,
+        request.settings,
+        labels,
+        named=feed.names is not None,
+    )
+    if not saved:
+        job.tell(job.labels.start(feed.names))
     with sole_writer(snapshots.folder), sole_writer_of(out):
         if snapshots.files() != found:
             raise UserError(f"another run has just written to {snapshots.folder}")
@@ -91,7 +111,7 @@ def adapt(
             save_model(engine, save)
         notes = [*feed.notes, *request.loader.notes]
         driver.finish(driver.result(stream=feed.stream.name, samples=answers.total("answers"), notes=notes))
-        return answers, save or snapshots.files()[-1]
+        return job, save or snapshots.files()[-1]
 
 
 def _open_feed(request: Request, report: Report, *, scoring: bool) -> Feed:
@@ -104,14 +124,24 @@ def _open_feed(request: Request, report: Report, *, scoring: bool) -> Feed:
     return feed
 
 
+def _read_labels(request: Request, report: Report) -> dict[str, int]:
+    settings, loader = request.settings, request.loader
+    if settings.labels is None:
+        return {}
+    file = LabelFile.read(loader.resolver, settings.labels)
+    for note in file.notes:
+        report(f"Note: labels: {note}")
+    return file.positions(loader.blueprint.classes, skip_unknown=settings.unknown_classes == "skip")
+
+
 def _open_engine(request: Request, report: Report, checkpoint: ModelFile | None = None) -> Engine:
     engine = request.loader.engine(checkpoint)
-    for note in (*request.loader.notes, *engine.notes):
+    for note in (*request.loader.notes, *engine.notes, *engine.watch.notes):
         report(f"Note: {note}")
     return engine
 
 
-def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, Any]:
+def _identity(request: Request, feed: Feed, probabilities: bool, labels: dict[str, int]) -> dict[str, Any]:
     """What decides the answers, beside the input."""
     return {
         "method": request.loader.blueprint.method.as_config(),
@@ -120,14 +150,19 @@ def _identity(request: Request, feed: Feed, probabilities: bool) -> dict[str, An
         "probabilities": probabilities,
         "precision": request.settings.precision,
         "compile": request.settings.compile,
-        "data": {"model": file_digest(request.loader.saved.path)},
+        "label_delay": request.settings.label_delay,
+        "max_pending": request.settings.max_pending,
+        "data": {
+            "model": file_digest(request.loader.saved.path),
+            "labels": fingerprint(list(labels.items())),
+        },
     }
 
 
 def _protect_inputs(request: Request, out: Path) -> None:
     """A slip that not even --overwrite should carry out."""
     read = [request.loader.saved.path]
-    for value in (request.settings.target, request.settings.source):
+    for value in (request.settings.target, request.settings.source, request.settings.labels):
         read.append(Path(str(value.get("path", name_of(value)) if isinstance(value, dict) else value)))
         if isinstance(value, dict) and value.get("labels"):
             read.append(Path(str(value["labels"])))
@@ -138,6 +173,9 @@ def _protect_inputs(request: Request, out: Path) -> None:
 def _check_outputs(
     request: Request, out: Path, save: Path | None, snapshots: Snapshots, *, resume: bool, overwrite: bool
 ) -> None:
+    refuse_suffix(out, FOREIGN_TABLES, "a CSV file")
+    if save:
+        refuse_suffix(save, FOREIGN_MODELS, MODEL_FILE)
     if resume and overwrite:
         raise UserError("choose one of --resume and --overwrite")
     if save and save.resolve() == out.resolve():

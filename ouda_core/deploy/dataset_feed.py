@@ -1,6 +1,5 @@
 """A data set as a feed."""
 
-import mmap
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +8,7 @@ import numpy as np
 
 from ouda_core.deploy.feed import SKIP_HINT, Batch, Position, choose_stream, keeps_order
 from ouda_core.deploy.request import Request
-from ouda_core.inputs.arrays import settle
+from ouda_core.inputs.arrays import release_pages, settle
 from ouda_core.inputs.fingerprints import digests
 from ouda_core.inputs.matching import checked, conform
 from ouda_core.inputs.prepare import Prepared
@@ -36,6 +35,7 @@ class DatasetFeed:
             read if scoring or stream.needs_labels else replace(read, labels=None), request
         )
         self.steps: int | None = sum(1 for _ in self._deliveries())
+        self.names = self._samples.names
         self.notes = list(self._samples.notes)
         if not scoring and _sorted_by_class(read) and keeps_order(stream):
             self.notes.append(
@@ -72,14 +72,16 @@ class DatasetFeed:
 
     def _take(self, delivery: Delivery) -> Samples:
         samples, rows = self._samples, delivery.rows
-        names = [str(row if samples.names is None else samples.names[row]) for row in rows]
+        names = [str(row if samples.names is None else samples.names[row]) for row in rows.tolist()]
         labels = None if samples.labels is None else samples.labels[rows]
         if not isinstance(samples.inputs, np.ndarray):
             return Samples(inputs=[samples.inputs[row] for row in rows], names=names, labels=labels)
         inputs = settle(
-            samples.inputs[rows], f"the batch that starts at sample {names[0]}", as_is=samples.as_is
+            np.asarray(samples.inputs)[rows],
+            f"the batch that starts at sample {names[0]}",
+            as_is=samples.as_is,
         )
-        _release_pages(samples.inputs)
+        release_pages(samples.inputs)
         return Samples(inputs=inputs, names=names, labels=labels)
 
 
@@ -107,12 +109,6 @@ def _conformed(samples: Samples, request: Request) -> Samples:
     array = np.asanyarray(samples.inputs)
     wild = wild_notes(array, None, None) if array.ndim == 2 and array.nbytes <= _MOST_SEARCHED_BYTES else []
     return replace(fitting, inputs=array, notes=(*fitting.notes, *wild))
-
-
-def _release_pages(array: np.ndarray) -> None:
-    """What has been read of a memory map would stay resident."""
-    if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
-        array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
 
 
 def _after(position: Position, taken: Samples) -> Position:

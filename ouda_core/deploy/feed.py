@@ -46,6 +46,8 @@ class Batch:
 class Feed(Protocol):
     stream: Chosen[Stream]
     notes: list[str]
+    names: Sequence[str] | None
+    """Those that are known before the start. None if the samples have only their row numbers."""
     steps: int | None
     """About how many batches there are, if that is known."""
 

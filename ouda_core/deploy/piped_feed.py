@@ -3,7 +3,7 @@
 import codecs
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class PipedFeed:
                 f"stream: standard input is answered as it comes, which `{self.stream.name}` is not"
             )
         self.notes: list[str] = []
+        self.names: Sequence[str] | None = ()
         self.steps: int | None = None
         self._preprocessing = description.preprocessing
         self._skip = request.skip_unreadable

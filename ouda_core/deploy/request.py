@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ouda_core.config.document import Document, Origin
 from ouda_core.config.reading import parse_override
@@ -24,6 +24,13 @@ class JobSettings(LoadSettings):
     seed: int | None = Field(default=None, ge=0, lt=2**32)
     """Of the stream's order; by default the model's."""
     unknown_classes: Literal["refuse", "skip"] = "refuse"
+    labels: Any = None
+    """Late labels, which reach the model once their samples are answered."""
+    label_delay: NonNegativeInt = 0
+    """How many further samples are answered before a label is handed in."""
+    max_pending: NonNegativeInt | None = None
+    """Keep what was served for so many of the latest named samples, for a later job's labels."""
+    health_every: PositiveInt = 100
     checkpoint_seconds: NonNegativeFloat = 60
     keep_snapshots: PositiveInt = 3
 
@@ -41,14 +48,14 @@ def open_request(
     overrides: Sequence[str] = (),
     *,
     source: str | None = None,
+    labels: str | None = None,
     plugins: Sequence[Path] = (),
     allow_code: bool = False,
     skip_unreadable: bool = False,
 ) -> Request:
     saved = read_model(model.expanduser())
-    values = [
-        _data_set(key, text) for key, text in (("target", target), ("source", source)) if text is not None
-    ]
+    named = {"target": target, "source": source, "labels": labels}
+    values = [data_set(key, text) for key, text in named.items() if text is not None]
     values += map(parse_override, overrides)
     # `method.iterations=5` changes the file's own method, and `method=…` replaces it.
     changes_method = any(key.startswith("method.") for key, _, _ in values)
@@ -58,5 +65,5 @@ def open_request(
     return Request(Loader(saved, document, settings, allow_code=allow_code), settings, skip_unreadable)
 
 
-def _data_set(key: str, text: str) -> tuple[str, Any, Origin]:
+def data_set(key: str, text: str) -> tuple[str, Any, Origin]:
     return parse_override(f"{key}={text}") if text.startswith("{") else (key, text, Origin())

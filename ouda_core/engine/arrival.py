@@ -51,6 +51,10 @@ class Arrival:
         """The fitted composition's answer, computed at the first call."""
         return self._source_logits
 
+    @property
+    def has_source_answer(self) -> bool:
+        return "_source_logits" in vars(self)
+
     @cached_property
     def _source_logits(self) -> Tensor:
         return self.answer_as_fitted(self)

@@ -1,9 +1,10 @@
 """A network and a method at work: each step a transaction, with the fitted model kept beside it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,13 +15,14 @@ from ouda_core.engine import loop
 from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.learner import Learner, cut_for
 from ouda_core.engine.source import EmbeddedSource, Source
-from ouda_core.engine.undo import copy_of, spoilt
+from ouda_core.engine.undo import all_or_nothing, copy_of
 from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.backbone import Network, OwnNetwork
-from ouda_core.interfaces.batches import Embedded, Moment, Reference
+from ouda_core.interfaces.batches import Answer, Embedded, Moment, Reference
 from ouda_core.interfaces.method import Notice
 from ouda_core.interfaces.model import Layer
-from ouda_core.interfaces.state import moved
+from ouda_core.interfaces.state import moved, under, within
+from ouda_core.monitoring.watch import Watch
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
 from ouda_core.trunk.cut import as_module, batch_norms, check_cut, example_input, lack_of_statistics, split
@@ -67,6 +69,7 @@ class Engine:
         """Held only for a method that draws source batches."""
         self.source_fingerprint: str | None = None
         self.class_counts: list[int] | None = None
+        self.watch = Watch()
         self.random = RandomState(blueprint.seed, device)
         with self.random.active(), _within_memory(blueprint):
             layers, model = split(
@@ -170,21 +173,17 @@ class Engine:
             lambda each: self.answer(each, fitted=True).logits,
         )
 
-    def step(self, batch: Arrival) -> loop.Outcome:
-        """Adapt to a batch and answer it. A step that fails changes nothing."""
+    def step(self, batch: Arrival, *, with_source: bool = False) -> loop.Outcome:
+        """Adapt to a batch and answer it, if asked by the source model too. A failure changes nothing."""
         self.require_source()
-        with plain_mode(self.device):
-            before = copy_of(self.live.state())
         try:
-            with self.random.active(), self._trying(batch):
+            with self.random.active(), all_or_nothing(self.live), self._trying(batch):
                 outcome = self._obey(loop.step(self.live, batch, self.source))
-                if spoilt(before, self.live.state()):
-                    raise loop.NotFiniteError("the adapted state was not finite")
-        except BaseException as error:
-            with self.random.active(advance=False):
-                self.live.restore(before)
-            if not isinstance(error, loop.NotFiniteError):
-                raise
+                if with_source:
+                    batch.source_logits()
+        except loop.NotFiniteError as error:
+            if with_source:
+                batch.source_logits()
             notice = Notice(f"{error}, so the step was undone and its batch answered without adapting")
             return replace(self.preview(batch), notices=[(None, notice)])
         self.steps += 1
@@ -196,6 +195,37 @@ class Engine:
                 self.live.restore(self.fitted.state(), but=memory)
                 return replace(outcome, logits=outcome.source_logits())
         return outcome
+
+    def remember(self, outcome: loop.Outcome) -> list[Tensor]:
+        """What each memory that learns will need of the samples when their labels come."""
+        live = self.live
+        if not live.learning:
+            return []
+        answer = partial(
+            Answer, logits=outcome.chain[-1], moment="after", source_logits=outcome.source_logits
+        )
+        with self.random.active(advance=False):
+            return [
+                memory.keep_for_labels(live.model, outcome.target, answer(received=received)).detach()
+                for memory, received in zip(live.memories, outcome.chain, strict=False)
+                if memory in live.learning
+            ]
+
+    def learn(self, remembered: Sequence[Tensor], labels: Tensor) -> list[str]:
+        """Hand late labels to the memories, and return what they say. A failure changes nothing."""
+        live, messages = self.live, []
+        try:
+            with self.random.active(), all_or_nothing(live):
+                for memory, rows in zip(live.learning, remembered, strict=True):
+                    if notice := memory.learn_from_labels(
+                        live.model, rows.to(self.device), labels.to(self.device)
+                    ):
+                        messages.append(notice.message)
+                        if notice.reset:
+                            live.restore(self.fitted.state(), but=memory)
+        except loop.NotFiniteError as error:
+            return [f"{error}, so the labels scored the answers but taught nothing"]
+        return messages
 
     def preview(self, batch: Arrival) -> loop.Outcome:
         """Answer a batch of the stream before adapting to it. Changes nothing."""
@@ -212,10 +242,10 @@ class Engine:
             target = batch.marked(embed(outputs))
             # The fitted composition cannot ask for its own answer.
             source_logits = (lambda: target.logits) if learner is self.fitted else batch.source_logits
-            logits = learner.refine(target, moment, source_logits)[-1]
-        if not logits.softmax(1).isfinite().all():
+            chain = learner.refine(target, moment, source_logits)
+        if chain[-1].softmax(1).sum().isnan():
             raise UserError("the model's answer is not finite: the batch's values may be far too large")
-        return loop.Outcome(target, logits, batch.source_logits)
+        return loop.Outcome(target, chain[-1], chain, batch.source_logits)
 
     @contextmanager
     def _trying(self, batch: Arrival) -> Iterator[None]:
@@ -255,14 +285,17 @@ class Engine:
         with self.random.active(advance=False):
             self.live.restore(self.fitted.state())
         self.random, self.steps = self._stream_random(), 0
+        self.watch.restore({})
 
     def state(self) -> dict[str, Tensor]:
         """All that changes on the stream. The tensors are the live ones."""
         with plain_mode(self.device):
-            return self.live.state() | self.random.state() | {"steps": torch.tensor(self.steps)}
+            watched = under("watch", self.watch.state())
+            return self.live.state() | self.random.state() | watched | {"steps": torch.tensor(self.steps)}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         with self.random.active(advance=False):
             self.live.restore(state)
             self.random.restore(state)
+        self.watch.restore(within("watch", state))
         self.steps = int(state["steps"])

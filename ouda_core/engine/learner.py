@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,16 @@ from ouda_core.engine.statistics import Statistics
 from ouda_core.interfaces.batches import Answer, Embedded, Moment
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Layer, Model
-from ouda_core.interfaces.state import Stateful, moved, under, within
+from ouda_core.interfaces.state import (
+    Stateful,
+    Values,
+    as_tensors,
+    moved,
+    unchanging_keys,
+    under,
+    values_of,
+    within,
+)
 from ouda_core.trunk.cut import Cut, batch_norms
 
 
@@ -28,6 +38,7 @@ class Learner:
         self.aligners = [each.fresh() for each in method.aligners]
         self.memories = [each.fresh() for each in method.memories]
         self.correcting = [each for each in self.memories if each.has("correct_layer") and model.layers]
+        self.learning = [each for each in self.memories if each.has("learn_from_labels")]
         self.statistics = Statistics(
             batch_norms(model.encoder, cut_for(method)),
             method.settings.statistics or "source",
@@ -49,6 +60,12 @@ class Learner:
         extra = [weight for component in self._components.values() for weight in component.parameters()]
         return Descent(self.model, extra, self.method.settings.optimizer)
 
+    @cached_property
+    def unchanging(self) -> frozenset[str]:
+        """The keys of `state` that the stream leaves alone."""
+        keys = (unchanging_keys(each, f"{prefix}.") for prefix, each in self._components.items())
+        return frozenset(chain.from_iterable(keys))
+
     def correct_layer(self, layer: Layer, values: Tensor, *, track: bool) -> Tensor:
         for memory in self.correcting:
             values = memory.correct_layer(self.model, layer, values, track)
@@ -60,17 +77,23 @@ class Learner:
 
     def refine(self, target: Embedded, moment: Moment, source_logits: Callable[[], Tensor]) -> list[Tensor]:
         """The head's logits, then the logits after each memory. The last is the answer."""
-        chain = [target.logits]
+        logits = [target.logits]
         for memory in self.memories:
-            answer = Answer(logits=chain[-1], received=chain[-1], moment=moment, source_logits=source_logits)
-            chain.append(memory.refine(self.model, target, answer))
-        return chain
+            answer = Answer(
+                logits=logits[-1], received=logits[-1], moment=moment, source_logits=source_logits
+            )
+            logits.append(memory.refine(self.model, target, answer))
+        return logits
 
     def state(self) -> dict[str, Tensor]:
-        state = under("model", self.model.state_dict(keep_vars=True))
+        return as_tensors(self.values())
+
+    def values(self) -> Values:
+        found: Values = dict(self.model.state_dict(prefix="model.", keep_vars=True))
         for prefix, component in self._components.items():
-            state |= under(prefix, component.state())
-        return state | under("optimizer", self.descent.state())
+            values_of(component, f"{prefix}.", found)
+        found.update(under("optimizer", self.descent.state()))
+        return found
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor], *, but: Stateful | None = None) -> None:

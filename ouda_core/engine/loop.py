@@ -1,5 +1,6 @@
 """One step of adaptation. This is the only loop, and it knows no method by name."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -22,11 +23,19 @@ class NotFiniteError(ArithmeticError):
 class Outcome:
     target: Embedded
     logits: Tensor
+    chain: list[Tensor]
+    """The head's logits, then the logits after each memory."""
     source_logits: Callable[[], Tensor]
     """The batch's own, so what a memory has asked for is not computed again."""
     losses: dict[str, Tensor] = field(default_factory=dict)
     """Each weighted term in the last iteration."""
     notices: list[tuple[Memory | None, Notice]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What there is to say of the batch's ids."""
+
+    @property
+    def messages(self) -> list[str]:
+        return [notice.message for _, notice in self.notices] + self.notes
 
 
 def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
@@ -46,7 +55,8 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
             if loss.is_cpu and not loss.isfinite():
                 break
             learner.descent.step(loss, len(target))
-    _require_finite(total, "the loss")
+    if iterations:
+        _require_finite(total, "the loss")
 
     target = batch.marked(learner.embed_target(outputs, track=iterations == 0))
     _require_finite(target.logits, "the model's output")
@@ -62,7 +72,7 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
         chain = learner.refine(target, "after", batch.source_logits)
     _require_finite(chain[-1].softmax(1), "the answer")
     losses = {name: value.detach() for name, value in losses.items()}
-    return Outcome(target, chain[-1], batch.source_logits, losses, notices)
+    return Outcome(target, chain[-1], chain, batch.source_logits, losses, notices)
 
 
 def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[str, Tensor]:
@@ -96,5 +106,5 @@ def recalled(learner: Learner, target: Embedded) -> Reference | None:
 
 
 def _require_finite(values: Tensor, what: str) -> None:
-    if not values.isfinite().all():
+    if not math.isfinite(values.sum()) and not values.isfinite().all():
         raise NotFiniteError(f"{what} was not finite")

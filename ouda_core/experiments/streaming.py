@@ -20,7 +20,7 @@ from ouda_core.interfaces.state import under, within
 from ouda_core.interfaces.stream import Delivery
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.job import Job
-from ouda_core.jobs.journal import PREDICTION_COLUMNS, prediction_rows
+from ouda_core.jobs.journal import PREDICTION_COLUMNS, prediction_lines
 from ouda_core.saving.model_file import save_model
 from ouda_core.support.rows import Rows, joined
 from ouda_core.support.spreadsheet import csv_lines
@@ -46,7 +46,9 @@ class Streaming(Job[Delivery]):
             "steps": (folder.steps, ""),
             "predictions": (folder.predictions, csv_lines([PREDICTION_COLUMNS])),
         }
-        super().__init__(Driver(engine, plan.resolver.registry.observers, folder.path), files, progress)
+        super().__init__(
+            Driver(engine, plan.resolver.registry.observers, folder.path, watched=False), files, progress
+        )
         self._plan, self._folder = plan, folder
         self._target, test = embed_targets(plan, engine)
         self._starts = np.cumsum([0, *(len(each.samples) for each in plan.targets)])
@@ -69,10 +71,12 @@ class Streaming(Job[Delivery]):
             step.record |= self.evaluator.after_step(step.number, rows, unseen, step.probabilities.argmax(1))
             self.details.after_step(step.number, step.outcome.target)
             names = [self._name(row) for row in rows]
-            answers = prediction_rows(names, step.probabilities, step.source_predictions, step.classes)
+            answers = prediction_lines(
+                names, step.probabilities.numpy(), step.source_predictions.numpy(), step.classes
+            )
             self.progress["timings"]["stream"] += time.perf_counter() - started
             self.journals["steps"].write(json.dumps(step.record) + "\n")
-            self.journals["predictions"].write(csv_lines(answers))
+            self.journals["predictions"].write(answers)
 
     def _name(self, row: int) -> str:
         domain = self._plan.layout.domains[row]

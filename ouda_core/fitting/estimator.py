@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from ouda_core.engine.engine import Engine
 from ouda_core.fitting.codes import dropped, measurements
 from ouda_core.inputs import frames
 from ouda_core.inputs.classes import listing
@@ -160,6 +161,15 @@ def network_around(model: Any, inputs: InputSpec, reading: Reading) -> Network:
     body = Estimator(model, inputs, reading)
     example = Table.of(None, (), np.zeros((1, len(reading.measured))), np.empty(0))
     return Network(body=body, head=Logarithm(), prepare=body.prepare, example=example)
+
+
+def watched_columns(engine: Engine) -> Sequence[str] | None:
+    """The names of the columns on which drift is measured, or their positions if they have none."""
+    inputs, body = engine.blueprint.inputs, engine.network.body
+    if inputs.kind != "vectors" or (engine.network.prepare and not isinstance(body, Estimator)):
+        return None
+    places = body.reading.measured if isinstance(body, Estimator) else range(inputs.shape[0])
+    return [inputs.columns[place] if inputs.columns else str(place) for place in places]
 
 
 def _require_estimator(model: Any) -> None:

@@ -10,6 +10,7 @@ from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.plan import SourcePlan
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine, check_network
+from ouda_core.engine.gauging import SourceGauging
 from ouda_core.engine.source import Source
 from ouda_core.fitting.training import train_on_source, training_cut
 from ouda_core.inputs.fingerprints import samples_fingerprint
@@ -55,14 +56,17 @@ def fit(
         engine = Engine(blueprint, network, runtime)
         engine.trunk.embedded = embedded
         source = _source(engine, samples, key, folder)
-    survey_source(engine, samples)
+    survey_source(engine, samples, layers=True)
     engine.consolidate(source)
     return engine, source
 
 
-def survey_source(engine: Engine, samples: Samples) -> None:
-    """Run the source, or a fixed sample of its pictures, past the memories that correct layers."""
-    if not any(memory.has("survey_layer") for memory in engine.live.correcting):
+def survey_source(engine: Engine, samples: Samples, *, layers: bool) -> None:
+    """Show the source, or a fixed sample of its pictures, to the gauge of drift and, with `layers`, to the
+    memories that correct them."""
+    gauging = SourceGauging(engine)
+    layers = layers and any(memory.has("survey_layer") for memory in engine.live.correcting)
+    if not (layers or gauging.is_needed):
         return
     prepared, labels = (
         Prepared(samples.inputs, engine.network.preprocessing),
@@ -71,7 +75,8 @@ def survey_source(engine: Engine, samples: Samples) -> None:
     most = len(samples) if engine.blueprint.inputs.kind == "vectors" else _SURVEYED_PICTURES
     rows = fixed_sample(np.arange(len(samples)), most)
     for some, inputs in tracked(Rows(len(prepared), prepared.take).chunks(rows), "Surveying the source"):
-        engine.survey(inputs, labels[some])
+        gauging.add(inputs, engine.survey(inputs, labels[some]) if layers else None, labels[some])
+    gauging.finish()
 
 
 def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:

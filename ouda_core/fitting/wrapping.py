@@ -17,6 +17,7 @@ from ouda_core.config.document import Document
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.engine.engine import Engine
+from ouda_core.engine.gauging import SourceGauging
 from ouda_core.engine.source import Source
 from ouda_core.fitting.estimator import Estimator, examine, network_around
 from ouda_core.inputs.classes import distinct, listing
@@ -180,13 +181,14 @@ def loader_random(seed: int) -> AbstractContextManager[None]:
 
 def embed_batches(engine: Engine, batches: Iterable[Pair], *, survey: bool) -> Source:
     """Read the batches once. The trunk's output goes to a scratch file, as it may be whole images."""
-    blueprint, positions = engine.blueprint, _label_positions(engine)
-    labels, shapes, keys = [], [], []
+    blueprint, positions = engine.blueprint, label_positions(engine)
+    labels, shapes, keys, gauging = [], [], [], SourceGauging(engine)
     with tempfile.TemporaryFile() as scratch:
         for samples, written in batches:
             inputs = prepare_batch(samples, blueprint.inputs, engine.network)
-            labels.append(_positions(written, len(inputs), positions))
+            labels.append(positions_of(written, len(inputs), positions, "source"))
             embedded = engine.survey(inputs, labels[-1]) if survey else engine.trunk(inputs)
+            gauging.add(inputs, embedded, labels[-1])
             keys += pair_fingerprints(inputs if isinstance(inputs, Tensor) else embedded, labels[-1])
             shapes.append(tuple(embedded.shape))
             scratch.write(embedded.float().cpu().numpy().tobytes())
@@ -197,6 +199,7 @@ def embed_batches(engine: Engine, batches: Iterable[Pair], *, survey: bool) -> S
             mapped = _padded(scratch, shapes)
         else:
             raise UserError("source: its batches must all hold inputs of one shape")
+    gauging.finish()
     stored = Rows(len(keys), lambda rows: torch.from_numpy(mapped[rows]).to(engine.device))
     return Source(stored, torch.cat(labels).to(engine.device), fingerprint(keys))
 
@@ -209,21 +212,21 @@ def _padded(scratch: IO[bytes], shapes: Sequence[tuple[int, ...]]) -> np.ndarray
     return np.concatenate([np.pad(part, [(0, 0), (0, 0), (0, longest - part.shape[-1])]) for part in parts])
 
 
-def _label_positions(engine: Engine) -> dict[Any, int]:
+def label_positions(engine: Engine) -> dict[Any, int]:
     """A label is a class's name; or its position for a network, and one of `classes_` for an estimator."""
     classes, body = engine.blueprint.classes, engine.network.body
     own = body.reading.labels if isinstance(body, Estimator) else range(len(classes))
     return {label: position for labels in (classes, own) for position, label in enumerate(labels)}
 
 
-def _positions(labels: Sequence[Any], count: int, positions: Mapping[Any, int]) -> Tensor:
+def positions_of(labels: Sequence[Any], count: int, positions: Mapping[Any, int], what: str) -> Tensor:
     if len(labels) != count:
-        raise UserError(f"source: each sample needs one label, but {count} samples came with {len(labels)}")
+        raise UserError(f"{what}: each sample needs one label, but {count} samples came with {len(labels)}")
     if unknown := [label for label in labels if label not in positions]:
         known = [label for label in positions if not isinstance(label, str)]
         counted = known == list(range(len(known))) and known
         numbers = f"a position from 0 to {len(known) - 1}, or " if counted else ""
         names = listing([label for label in positions if isinstance(label, str)])
         lack = "a label is missing" if unknown[0] is None else f"the label {unknown[0]!r} is unknown"
-        raise UserError(f"source: {lack}. Each must be {numbers}one of the model's `classes`: {names}")
+        raise UserError(f"{what}: {lack}. Each must be {numbers}one of the model's `classes`: {names}")
     return torch.tensor([positions[label] for label in labels])

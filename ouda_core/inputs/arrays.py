@@ -1,12 +1,13 @@
 """Arrays of samples: checked, and brought into one layout."""
 
+import mmap
 from collections.abc import Iterator
 
 import numpy as np
 
 from ouda_core.support.errors import UserError
 
-_CHUNK_VALUES = 1 << 22
+_CHUNK_VALUES = 1 << 20
 _AS_FLOATS = "give floats, on the scale that it was trained on"
 _LAYOUTS = "vectors as N×D, or images as N×H×W, N×H×W×C or N×C×H×W with 1, 3 or 4 channels"
 
@@ -36,6 +37,12 @@ def settle(array: np.ndarray, what: str, *, as_is: bool = False) -> np.ndarray:
         return array
     images = _channels_first(array, what)
     return _over_white(images) if images.shape[1] == 4 else images
+
+
+def release_pages(array: np.ndarray) -> None:
+    """What has been read of a memory map would stay resident."""
+    if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
 
 
 def picture_notes(images: np.ndarray) -> list[str]:
@@ -69,6 +76,7 @@ def _check_finite(array: np.ndarray, what: str) -> None:
         # The model computes in float32, so what overflows there is as bad as infinity.
         with np.errstate(over="ignore"):
             finite = np.isfinite(array[rows].astype(np.float32, copy=False))
+        release_pages(array)
         if not finite.all():
             place = np.unravel_index(finite.argmin(), finite.shape)
             value = array[rows][place]

@@ -29,15 +29,15 @@ def match_classes(
     exact = set(classes)
     alike = defaultdict(list)
     for name in classes:
-        alike[_loosely(name)].append(name)
-    fits = {name: [name] if name in exact else alike[_loosely(name)] for name in names}
+        alike[loosely(name)].append(name)
+    fits = {name: [name] if name in exact else alike[loosely(name)] for name in names}
     claims = Counter(fit for fitting in fits.values() for fit in fitting)
     unclear = [name for name in names if name not in exact and fits[name]]
     unclear = [name for name in unclear if len(fits[name]) > 1 or claims[fits[name][0]] > 1]
     if unclear:
-        key = _loosely(unclear[0])
+        key = loosely(unclear[0])
         raise UserError(
-            f"{what}: cannot tell how its classes {listing([n for n in names if _loosely(n) == key])} match "
+            f"{what}: cannot tell how its classes {listing([n for n in names if loosely(n) == key])} match "
             f"the source's {listing(alike[key])}. Spell each as the source does."
         )
     matches = {name: fitting[0] for name, fitting in fits.items() if fitting}
@@ -67,18 +67,18 @@ def match_classes(
 
 def are_parts(folders: Sequence[str], classes: Sequence[str], *, skip_unknown: bool) -> bool:
     """Whether a target's folders only split it up: none is a class, and the names or the user say so."""
-    if not set(map(_loosely, folders)).isdisjoint(map(_loosely, classes)):
+    if not set(map(loosely, folders)).isdisjoint(map(loosely, classes)):
         return False
-    return skip_unknown or all(_PART.fullmatch(_loosely(name)) for name in folders)
+    return skip_unknown or all(_PART.fullmatch(loosely(name)) for name in folders)
 
 
 def lookalikes(classes: Sequence[str]) -> list[str]:
     """The classes whose name differs from another's only in spelling."""
-    counts = Counter(map(_loosely, classes))
-    return [name for name in classes if counts[_loosely(name)] > 1]
+    counts = Counter(map(loosely, classes))
+    return [name for name in classes if counts[loosely(name)] > 1]
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     """Forget case, blanks, underscores and hyphens, but keep apart numbers such as -1 and 1."""
     name = unicodedata.normalize("NFKC", name).casefold().strip()
     if number := re.fullmatch(r"([+-]?\d{1,18})(\.0*)?", name):
@@ -92,5 +92,5 @@ def _between_digits(gap: re.Match[str]) -> bool:
 
 def _shifted(names: Sequence[str], classes: Sequence[str]) -> bool:
     from_zero, from_one = ({str(start + n) for n in range(len(classes))} for start in (0, 1))
-    sides = ({_loosely(name) for name in names}, {_loosely(name) for name in classes})
+    sides = ({loosely(name) for name in names}, {loosely(name) for name in classes})
     return sides in ((from_zero, from_one), (from_one, from_zero))

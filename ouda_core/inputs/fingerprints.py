@@ -19,7 +19,7 @@ def digests(inputs: np.ndarray | Sequence[Path]) -> list[bytes]:
     """One hash of each sample's content, whatever its name or place."""
     if isinstance(inputs, np.ndarray):
         layout = f"{inputs.dtype}{inputs.shape[1:]}".encode()
-        return [hashlib.sha256(layout + row.tobytes()).digest()[:DIGEST_BYTES] for row in inputs]
+        return [hashlib.sha256(layout + row.tobytes()).digest()[:DIGEST_BYTES] for row in np.asarray(inputs)]
     try:
         return [hashlib.sha256(Path(file).read_bytes()).digest()[:DIGEST_BYTES] for file in inputs]
     except OSError as error:

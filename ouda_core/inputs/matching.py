@@ -98,7 +98,7 @@ def _checked_labels(samples: Samples, what: str) -> np.ndarray | None:
 
 
 def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
-    vectors = np.asarray(samples.inputs)
+    vectors = np.asanyarray(samples.inputs)
     if spec.columns is None or samples.columns is None:
         if vectors.shape[1:] != spec.shape:
             raise UserError(

@@ -100,6 +100,24 @@ class Memory(Component, Stateful):
         """Better logits than `answer.logits`. Must change no state and draw no random number."""
         return answer.logits
 
+    def keep_for_labels(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
+        """What `learn_from_labels` needs of each sample, as one row of one shape. Must change no state.
+
+        It is asked after a step with `ids`, and the rows are kept until their labels come.
+        """
+        return target.features
+
+    def learn_from_labels(self, model: Model, rows: Tensor, labels: Tensor) -> Notice | None:
+        """Learn from labels that the user has handed in late, each with its row from `keep_for_labels`."""
+        return None
+
+    def exportable(self, model: Model) -> "Memory":
+        """A memory whose `correct_layer` and `refine` answer `predict` as this one's do now, for ONNX.
+
+        They are traced, so they may branch on plain numbers, but on no tensor's values.
+        """
+        return self
+
     def capacity(self, model: Model) -> int | None:
         """For a state that grows on the stream, the most numbers that it will ever hold."""
         return None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ouda_core.interfaces.batches import Embedded
+from ouda_core.support.isolation import mixed_precision
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +56,7 @@ class Model(nn.Module):
 
     def forward(self, trunk: Tensor) -> Embedded:
         # Cached casts would outlive this call inside a caller's context, and go stale at the next descent.
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast, cache_enabled=False):
+        with mixed_precision(self.device, wanted=self._autocast, cache=False):
             features = self.encoder(trunk).float()
         return Embedded(trunk=trunk, features=features, logits=self.head(features).float())
 

@@ -20,6 +20,13 @@ def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{key}": value for key, value in state.items()}
 
 
+def unchanging_keys(owner: "Stateful", prefix: str = "") -> Iterator[str]:
+    yield from (prefix + name for name in owner.unchanging)
+    for name, value in owner._attributes().items():
+        if isinstance(value, Stateful):
+            yield from unchanging_keys(value, f"{prefix}{name}.")
+
+
 def moved(state: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
     """The state on a device. Plain numbers stay where they are, and so keep all their digits."""
     return {key: value if key.endswith(_NUMBER) else _moved(value, device) for key, value in state.items()}
@@ -32,6 +39,42 @@ def _moved(tensor: Tensor, device: torch.device) -> Tensor:
         return tensor.float().to(device)
 
 
+Values = dict[str, Tensor | int | float]
+"""A state whose numbers are still plain, which is several times quicker to take."""
+
+
+def values_of(owner: "Stateful", prefix: str, found: Values) -> Values:
+    """Add the owner's state to `found`, each name behind `prefix`."""
+    if type(owner).state is Stateful.state:
+        return _own_values(owner, prefix, found)
+    found.update((prefix + key, value) for key, value in owner.state().items())
+    return found
+
+
+def _own_values(owner: "Stateful", prefix: str, found: Values) -> Values:
+    for name, value in vars(owner).items():
+        if value is None or name[0] == "_":
+            continue
+        if isinstance(value, int | float):
+            found[prefix + name + _NUMBER] = value
+        elif isinstance(value, Tensor):
+            found[prefix + name] = value
+        elif isinstance(value, nn.Module):
+            found.update(under(prefix + name, value.state_dict(keep_vars=True)))
+        elif isinstance(value, Stateful):
+            values_of(value, f"{prefix}{name}.", found)
+    return found
+
+
+def as_tensors(values: Values) -> dict[str, Tensor]:
+    return {
+        key: value
+        if isinstance(value, Tensor)
+        else torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+        for key, value in values.items()
+    }
+
+
 class Stateful:
     """Every attribute that is a tensor, a number, a module or another `Stateful` is saved.
 
@@ -39,23 +82,15 @@ class Stateful:
     override `restore` to drop or rebuild it.
     """
 
+    unchanging: tuple[str, ...] = ()
+    """Tensors that nothing changes after `consolidate`. Forks share them, and no step copies them."""
+
     def _attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def state(self) -> dict[str, Tensor]:
         """The state by name. The tensors are the live ones, not copies."""
-        state: dict[str, Tensor] = {}
-        for name, value in self._attributes().items():
-            if isinstance(value, Tensor):
-                state[name] = value
-            elif isinstance(value, nn.Module):
-                state |= under(name, value.state_dict(keep_vars=True))
-            elif isinstance(value, Stateful):
-                state |= under(name, value.state())
-            elif isinstance(value, int | float):
-                dtype = torch.float64 if isinstance(value, float) else None
-                state[name + _NUMBER] = torch.tensor(value, dtype=dtype)
-        return state
+        return as_tensors(_own_values(self, "", {}))
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Take a copy of what `state` gave. Modules and parameters must exist already."""
@@ -72,7 +107,7 @@ class Stateful:
             elif isinstance(current := getattr(self, key, None), nn.Parameter):
                 current.detach().copy_(saved)
             elif "." not in key:
-                setattr(self, key, saved.detach().clone())
+                setattr(self, key, saved.detach() if key in self.unchanging else saved.detach().clone())
 
     def parameters(self) -> Iterator[nn.Parameter]:
         """The parameters that descend together with the model's."""

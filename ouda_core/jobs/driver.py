@@ -3,7 +3,7 @@
 import math
 import platform
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from torch import Tensor
 from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.loop import Outcome
+from ouda_core.engine.serving import serve
 from ouda_core.registry.catalogue import Observers
 from ouda_core.support.versions import RESULT_FORMAT, VERSION
 
@@ -40,7 +41,7 @@ class Step:
         """Made on demand, as it costs the source model's answer. The caller may add to it."""
         confidences, online = self.probabilities.max(1)
         found, counts = (each.tolist() for each in torch.unique(online, return_counts=True))
-        notices = [notice.message for _, notice in self.outcome.notices]
+        notices = self.outcome.messages
         return {
             "step": self.number,
             "samples": len(online),
@@ -62,11 +63,17 @@ class Driver:
     folder: Path | None = None
     """For the observers' files. Without one, the first observer to be told gets a new one."""
     steps: int = 0
+    watched: bool = True
+    """False in a run, which has an evaluator instead, and where a batch may come as the trunk's output."""
 
     @contextmanager
-    def step(self, batch: Arrival) -> Iterator[Step]:
+    def step(
+        self, batch: Arrival, ids: Sequence[str | None] | None = None, *, with_source: bool = False
+    ) -> Iterator[Step]:
         """Adapt to the batch. The observers are told after the caller has written down its answers."""
-        step = Step(self.steps + 1, self.engine.step(batch), self.engine.blueprint.classes)
+        engine = self.engine
+        outcome = serve(engine, batch, ids, with_source=with_source) if self.watched else engine.step(batch)
+        step = Step(self.steps + 1, outcome, engine.blueprint.classes)
         self.steps += 1
         yield step
         if self.observers.listen_to("ouda_step_finished"):
@@ -90,6 +97,7 @@ class Driver:
             "notes": notes,
             "steps": self.steps,
             "samples": samples,
+            **({"late_labels": labelled} if (labelled := self.engine.watch.comparison.samples) else {}),
         }
 
     def finish(self, result: Mapping[str, Any]) -> None:

@@ -40,6 +40,9 @@ class Job(ABC, Generic[Item]):
     def save(self) -> None:
         """Write the engine and `progress` as a checkpoint."""
 
+    def end(self) -> None:
+        """The stream has ended, and the journals are still open."""
+
     def follow(self, items: Iterator[Item], steps: int | None, checkpoint_seconds: float) -> None:
         """`items` are those that are left, of about `steps` in all."""
         schedule = Schedule(checkpoint_seconds)
@@ -62,6 +65,8 @@ class Job(ABC, Generic[Item]):
                     raise
                 self._checkpoint()
                 raise UserError(f"{error}\nThe work so far is kept: add --resume to go on.") from error
+            if not schedule.stopping:
+                self.end()
             self._checkpoint()
         if schedule.stopping:
             done = f"{self.driver.steps:,}" + (f" of {steps:,}" if steps else "")

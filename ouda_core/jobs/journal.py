@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from torch import Tensor
+import numpy as np
 
 from ouda_core.support.errors import UserError
+from ouda_core.support.spreadsheet import as_text, plain_csv_lines
 
 PREDICTION_COLUMNS = ("sample", "prediction", "confidence", "source_prediction")
 
@@ -37,9 +38,21 @@ class Journal:
         self._stream.close()
 
 
-def prediction_rows(
-    names: Sequence[str], probabilities: Tensor, source_predictions: Tensor, classes: Sequence[str]
-) -> list[list[str]]:
-    confidences, predictions = probabilities.max(1)
-    columns = zip(names, predictions.tolist(), confidences.tolist(), source_predictions.tolist(), strict=True)
-    return [[name, classes[answer], f"{sure:.6f}", classes[source]] for name, answer, sure, source in columns]
+def prediction_lines(
+    names: Sequence[str],
+    probabilities: np.ndarray,
+    source_predictions: np.ndarray,
+    classes: Sequence[str],
+    *,
+    each_class: bool = False,
+) -> str:
+    """Rows of the CSV. With `each_class`, all probabilities follow."""
+    answers, source = probabilities.argmax(1).tolist(), source_predictions.tolist()
+    shown = {each: as_text(classes[each]) for each in {*answers, *source}}
+    columns = zip(names, answers, probabilities.max(1).tolist(), source, strict=True)
+    rows = [
+        [as_text(name), shown[answer], f"{sure:.6f}", shown[before]] for name, answer, sure, before in columns
+    ]
+    for row, values in zip(rows, probabilities.tolist(), strict=True) if each_class else ():
+        row += [f"{value:.9f}" for value in values]
+    return plain_csv_lines(rows)

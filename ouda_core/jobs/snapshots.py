@@ -19,8 +19,12 @@ class Snapshots:
     keep: int
 
     @classmethod
-    def beside(cls, out: Path, keep: int) -> "Snapshots":
+    def beside(cls, out: Path, keep: int = 1) -> "Snapshots":
         return cls(Path(f"{out}.snapshots"), keep)
+
+    @property
+    def health(self) -> Path:
+        return self.folder / "health.jsonl"
 
     def files(self) -> list[Path]:
         """The oldest first."""

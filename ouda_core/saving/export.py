@@ -1,6 +1,7 @@
 """The adapted network as a plain state dict."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -10,10 +11,13 @@ from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import cut_for
 from ouda_core.fitting.estimator import Estimator
 from ouda_core.interfaces.backbone import OwnNetwork
+from ouda_core.saving.onnx_file import write_onnx
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import replacing, write_tensors
 from ouda_core.support.isolation import plain_mode
 from ouda_core.trunk.cut import as_module
+
+_TORCH = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".torch", ".pkl", "")
 
 
 def exported_weights(engine: Engine) -> dict[str, Tensor]:
@@ -33,14 +37,25 @@ def exported_weights(engine: Engine) -> dict[str, Tensor]:
         }
 
 
-def write_weights(engine: Engine, file: Path) -> None:
-    if file.suffix == ".safetensors":
-        write_tensors(file, exported_weights(engine))
-        return
+def writer_for(file: Path) -> Callable[[Engine, Path], list[str]]:
+    """What writes the format that the name promises, and returns what the user should know of the file."""
+    writers = {".onnx": write_onnx, ".safetensors": _write_safetensors} | dict.fromkeys(_TORCH, _write_torch)
+    if file.suffix.lower() not in writers:
+        raise UserError(f"{file}: ouda writes no `{file.suffix}` file. Choose .onnx, .safetensors or .pt")
+    return writers[file.suffix.lower()]
+
+
+def _write_safetensors(engine: Engine, file: Path) -> list[str]:
+    write_tensors(file, exported_weights(engine))
+    return left_behind(engine)
+
+
+def _write_torch(engine: Engine, file: Path) -> list[str]:
     # Through a buffer, since `torch.save` reports a full disk as a fault of its own.
     torch.save(exported_weights(engine), buffer := io.BytesIO())
     with replacing(file) as draft:
         draft.write_bytes(buffer.getbuffer())
+    return left_behind(engine)
 
 
 def left_behind(engine: Engine) -> list[str]:
@@ -50,7 +65,12 @@ def left_behind(engine: Engine) -> list[str]:
     answering = [
         each
         for each in method.memories
-        if each.component.has("refine") or each.component.has("correct_layer")
+        if (each.component.has("refine") or each.component.has("correct_layer"))
+        and (
+            engine.watch.comparison.samples
+            or not each.component.has("learn_from_labels")
+            or each.component.has("observe")
+        )
     ]
     if refining := ", ".join(f"`{each.name}`" for each in answering):
         changes = method.descends or cut_for(method).statistics
@@ -60,4 +80,4 @@ def left_behind(engine: Engine) -> list[str]:
         notes.append(
             "On the stream, batch norm used each batch's statistics. The weights hold their average."
         )
-    return notes
+    return notes + engine.watch.notes

@@ -74,11 +74,14 @@ class Loader:
             engine = restore_engine(checkpoint or self.saved, self.blueprint, self.settings, self.module)
             if self.blueprint.method.uses_source:
                 engine.source = self._source(engine, survey=False)
+            elif engine.watch.gauge is None:
+                self._source(engine, survey=False)
             return engine
         engine = Engine(
             self.blueprint, restore_network(self.saved, self.blueprint, self.module), self.settings
         )
         engine.take_shares(self.saved.description.class_counts)
+        engine.watch.restore_gauge(within("gauge", self.saved.tensors))
         source = self._source(engine, survey=True)
         engine.consolidate(source, None if source else self._consolidated())
         engine.source_fingerprint = engine.source_fingerprint or self.saved.description.source
@@ -204,8 +207,7 @@ class Loader:
         samples = conform(read, blueprint.inputs, blueprint.classes, "source", skip_unknown=False)
         self.notes += [f"source: {note}" for note in samples.notes]
         self._require_same_source(key := samples_fingerprint(samples), engine)
-        if survey:
-            survey_source(engine, samples)
+        survey_source(engine, samples, layers=survey)
         return embed_source(engine, samples, key, cache=self.settings.cache)
 
     def _require_same_source(self, key: str, engine: Engine) -> None:

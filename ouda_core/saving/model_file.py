@@ -1,7 +1,8 @@
 """A model as one file: safetensors, with a JSON description in its metadata.
 
 Tensors are named `network.*` (the fitted weights), `fitted.*` (the components as fitted),
-`live.*` (what has changed since) and `extra.*` (a job's own, in a checkpoint).
+`live.*` (what has changed since), `gauge.*` (what drift is measured against) and
+`extra.*` (a job's own, in a checkpoint).
 """
 
 import json
@@ -39,6 +40,7 @@ from ouda_core.trunk.cut import as_module
 
 FORMAT = 2
 """Of estimators, dict inputs and limited heads. Other models are written as format 1, which has none."""
+MODEL_FILE = "an ouda model (`ouda export` and `save_onnx` write ONNX)"
 _METADATA_KEY = "ouda"
 
 
@@ -120,6 +122,7 @@ def save_model(
         under("network", network)
         | under("fitted", {key: value for key, value in fitted.items() if not key.startswith("model.")})
         | under("live", {key: live[key] for key in live.keys() - set(unchanged)})
+        | under("gauge", engine.watch.gauge_state())
         | under("extra", extra_tensors or {})
     )
     written = description.model_dump(
@@ -198,6 +201,7 @@ def restore_engine(saved: ModelFile, blueprint: Blueprint, runtime: Runtime, mod
         engine.fitted.restore(fitted)
         unchanged = {key: fitted[key] for key in saved.description.unchanged}
         engine.restore(unchanged | within("live", saved.tensors))
+    engine.watch.restore_gauge(within("gauge", saved.tensors))
     engine.source_fingerprint = saved.description.source
     return engine
 

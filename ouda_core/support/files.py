@@ -13,6 +13,15 @@ from torch import Tensor
 
 from ouda_core.support.errors import UserError
 
+FOREIGN_MODELS = (".onnx", ".ort", ".tflite", ".pb", ".h5", ".keras", ".mlmodel", ".engine", ".gguf", ".pte")
+FOREIGN_TABLES = (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".json", ".jsonl", ".npy", ".npz", ".onnx")
+
+
+def refuse_suffix(file: Path, foreign: tuple[str, ...], written: str) -> None:
+    """Other programs would take the file for what its name says."""
+    if file.suffix.lower() in foreign:
+        raise UserError(f"{file} would not be a `{file.suffix}` file, but {written}: choose another suffix")
+
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,11 +46,37 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device() if index is None else index)
 
 
-@contextmanager
-def plain_mode(device: torch.device) -> Iterator[None]:
+def plain_mode(device: torch.device) -> AbstractContextManager[None]:
     """No gradient, no inference mode and no autocast, whatever the caller has switched on."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
+    switched = torch.is_grad_enabled() or torch.is_inference_mode_enabled() or _autocasts(device)
+    return _switching_off(device) if switched else nullcontext()
+
+
+def mixed_precision(device: torch.device, *, wanted: bool, cache: bool = True) -> AbstractContextManager[Any]:
+    """Autocast to bfloat16, or none. Entering one costs as much as a small layer, so it is spared."""
+    if wanted or _autocasts(device):
+        return torch.autocast(device.type, torch.bfloat16, enabled=wanted, cache_enabled=cache)
+    return nullcontext()
+
+
+def _autocasts(device: torch.device) -> bool:
+    return torch.is_autocast_enabled(device.type)
+
+
+@contextmanager
+def _switching_off(device: torch.device) -> Iterator[None]:
+    with torch.inference_mode(False), torch.no_grad(), mixed_precision(device, wanted=False):
         yield
+
+
+@contextmanager
+def _forked_on_cpu() -> Iterator[None]:
+    """Several times quicker than `fork_rng`, which first looks for accelerators."""
+    state = torch.get_rng_state()
+    try:
+        yield
+    finally:
+        torch.set_rng_state(state)
 
 
 class RandomState:
@@ -63,9 +90,7 @@ class RandomState:
     @contextmanager
     def active(self, *, advance: bool = True) -> Iterator[None]:
         device, on_gpu = self._device, self._device.type != "cpu"
-        forked = (
-            torch.random.fork_rng([device], device_type=device.type) if on_gpu else torch.random.fork_rng([])
-        )
+        forked = torch.random.fork_rng([device], device_type=device.type) if on_gpu else _forked_on_cpu()
         with exclusive(), plain_mode(device), forked:
             torch.set_rng_state(self._state)
             if on_gpu:

@@ -5,3 +5,5 @@ from importlib.metadata import version
 VERSION = version("ouda")
 RESULT_FORMAT = 1
 """Of `result.json`, and with it of `steps.jsonl` and `predictions.csv`."""
+HEALTH_FORMAT = 1
+"""Of the `health.jsonl` of `ouda adapt`."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import getattr_static
@@ -22,12 +23,14 @@ from ouda_core.testing.checks import (
     dataset_checks,
     discrepancy_checks,
     hook_checks,
+    label_checks,
     memory_checks,
     state_checks,
     stream_checks,
 )
 from ouda_core.testing.faults import explaining, rebuilt, require
 from ouda_core.testing.metrics import check_axiom
+from ouda_core.testing.rig import Rig
 
 _KINDS = (Memory, Aligner, Backbone, Stream, Dataset, Discrepancy)
 _EXAMPLES = 100
@@ -155,6 +158,8 @@ def _of_its_kind(component: Component) -> Iterator[Callable[[Any], None]]:
         yield state_checks.no_hidden_state
         yield state_checks.reset_returns_to_the_fitted_behaviour
         yield state_checks.state_is_bounded
+        if _has_unchanging(component):
+            yield state_checks.unchanging_tensors_do_not_change
     elif isinstance(component, Stream):
         yield stream_checks.delivers_rows_of_the_target
         yield stream_checks.same_generator_same_plan
@@ -172,6 +177,13 @@ def _of_its_kind(component: Component) -> Iterator[Callable[[Any], None]]:
         yield discrepancy_checks.same_seed_same_distance
 
 
+def _has_unchanging(subject: Memory | Aligner) -> bool:
+    """Its parts exist only after `setup`. One that fails there is left to the other checks."""
+    with suppress(Exception):
+        return bool(Rig(subject).engine.live.unchanging)
+    return False
+
+
 def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
     if memory.has("consolidate") and not memory.needs_source:
         yield memory_checks.lets_go_of_the_source
@@ -186,6 +198,12 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield hook_checks.loss_is_finite_and_differentiable
     if memory.has("observe"):
         yield memory_checks.observe_returns_a_notice_or_none
+    if memory.has("learn_from_labels") or memory.has("keep_for_labels"):
+        yield label_checks.keeps_a_row_for_each_sample
+        yield label_checks.what_labels_teach_is_saved_and_reset
+        yield label_checks.what_labels_teach_is_bounded
+    if memory.has("exportable"):
+        yield memory_checks.exportable_answers_alike
     if memory.has("refine"):
         yield memory_checks.refine_gives_logits
         yield memory_checks.refine_changes_nothing

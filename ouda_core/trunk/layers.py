@@ -1,8 +1,8 @@
 """The places in a frozen trunk at which a memory may correct the values that pass."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 import torch
@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ouda_core.inputs.table import Inputs, Table
 from ouda_core.interfaces.model import Layer
+from ouda_core.support.isolation import mixed_precision
 
 Visit = Callable[[Layer, Tensor], Tensor]
 """Gets the values at a layer, and returns those that go on."""
@@ -60,27 +61,41 @@ def _stored_moments(norm: _BatchNorm) -> tuple[Tensor, Tensor]:
     return mean, variance if norm.weight is None else variance * norm.weight.detach().square()
 
 
-@contextmanager
-def visiting(trunk: nn.Module, layers: Sequence[Layer], visit: Visit) -> Iterator[Callable[[Tensor], Tensor]]:
-    """The trunk, or a folded copy of it, with a stop at each layer."""
-    samples = 0
+class Stops:
+    """The trunk, or a folded copy of it, with hooks that stay, since setting them costs more than they do."""
 
-    def run(inputs: Tensor) -> Tensor:
-        nonlocal samples
-        samples = len(inputs)
-        return trunk(inputs if not layers or layers[0].name else visit(layers[0], inputs))
+    def __init__(self, trunk: nn.Module, layers: Sequence[Layer], *, autocasts: bool) -> None:
+        self._trunk, self._autocasts = trunk, autocasts
+        self._columns = None if layers[0].name else layers[0]
+        self._visit: Visit | None = None
+        self._samples = 0
+        self._hooks = [
+            trunk.get_submodule(layer.name).register_forward_hook(partial(self._stop, layer))
+            for layer in layers
+            if layer.name
+        ]
 
-    def stop(layer: Layer, _: nn.Module, __: object, output: Tensor) -> Tensor:
-        with torch.autocast(output.device.type, enabled=False):
-            if samples == 1 and len(output) == 2 and torch.allclose(output[0], output[1], 1e-3, 1e-5):
-                # A lone sample that went in twice counts once.
-                return torch.cat([visit(layer, output[:1].float())] * 2).to(output.dtype)
-            return visit(layer, output.float()).to(output.dtype)
+    def remove(self) -> None:
+        for hook in self._hooks:
+            hook.remove()
 
-    with ExitStack() as hooks:
-        for layer in layers:
-            if layer.name:
-                hooks.enter_context(
-                    trunk.get_submodule(layer.name).register_forward_hook(partial(stop, layer))
-                )
-        yield run
+    def run(self, visit: Visit, inputs: Tensor) -> Tensor:
+        self._visit, self._samples = visit, 0 if torch.compiler.is_exporting() else len(inputs)
+        try:
+            return self._trunk(visit(self._columns, inputs) if self._columns else inputs)
+        finally:
+            self._visit = None
+
+    def _stop(self, layer: Layer, _: nn.Module, __: object, output: Tensor) -> Tensor:
+        if (visit := self._visit) is None:
+            return output
+        if not self._autocasts:
+            return self._once_each(visit, layer, output)
+        with mixed_precision(output.device, wanted=False):
+            return self._once_each(visit, layer, output.float()).to(output.dtype)
+
+    def _once_each(self, visit: Visit, layer: Layer, values: Tensor) -> Tensor:
+        """A lone sample that went in twice counts once."""
+        if self._samples == 1 and values.shape[0] == 2 and torch.allclose(values[0], values[1], 1e-3, 1e-5):
+            return torch.cat([visit(layer, values[:1])] * 2)
+        return visit(layer, values)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,13 @@ from ouda_core.inputs.prepare import Prepared
 from ouda_core.inputs.table import Inputs, Table
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.model import Layer
-from ouda_core.support.isolation import plain_mode
+from ouda_core.support.isolation import mixed_precision, plain_mode
 from ouda_core.support.own.module import UpToHead
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows, held
 from ouda_core.trunk.cache import OutputStore, cache_folder, cache_key
 from ouda_core.trunk.folding import folded
-from ouda_core.trunk.layers import Visit, visiting
+from ouda_core.trunk.layers import Stops, Visit
 
 # Up to this many numbers are kept in memory; more are read from where they lie.
 _HELD_NUMBERS = 64_000_000
@@ -69,6 +69,8 @@ class Trunk:
             isinstance(each, UpToHead) and each.mixes_samples for each in layers.children()
         )
         self._folded: nn.Module | None = None
+        self._stops: Stops | None = None
+        self._autocasts = speed.precision == "bfloat16"
 
     def __call__(self, inputs: Inputs, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
         """`visit` sees the values at each of the `stops`, piece by piece in the order of the samples."""
@@ -87,8 +89,8 @@ class Trunk:
                 self._folded = folded(self.layers, inputs) if _may_fold(self.layers) else self.layers
             if not (stops and visit):
                 return self._run(self._fastest, inputs)
-            with visiting(self._folded, stops, visit) as forward:
-                return self._run(forward, inputs)
+            self._stops = self._stops or Stops(self._folded, stops, autocasts=self._autocasts)
+            return self._run(partial(self._stops.run, visit), inputs)
 
     @cached_property
     def _fastest(self) -> Callable[[Tensor], Tensor]:
@@ -100,7 +102,9 @@ class Trunk:
         if not self._has_weights:
             return forward(inputs)
         size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu and self._splits else len(inputs)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._speed.precision == "bfloat16"):
+        with mixed_precision(self.device, wanted=self._autocasts):
+            if len(inputs) <= size:
+                return forward(inputs).to(torch.float32, copy=True)
             return torch.cat([forward(piece).float() for piece in inputs.split(size)])
 
     @cached_property

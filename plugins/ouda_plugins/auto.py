@@ -20,7 +20,7 @@ def track(facts: Facts) -> dict[str, Any]:
 
     A table gets `moments` alone: its classes overlap, so their prototypes would drift together, and
     neighbouring rows share their errors, so they say little of each other. Your own head stays the
-    baseline, and is only corrected.
+    baseline, and is only corrected. `feedback` waits for late labels.
     """
     return {"memories": _memories(facts), "source_free": True, "earlier": "track-v1"}
 
@@ -30,7 +30,7 @@ def mixed(facts: Facts) -> dict[str, Any]:
     usual = {each["name"]: each for each in _memories(facts)}
     inside = [{"name": "moments", "mixed": True}] if "moments" in usual or _has_own_head(facts) else []
     on_top = [usual["prototypes"] | {"cautious": False}] if "prototypes" in usual else []
-    return {"memories": inside + on_top, "source_free": True}
+    return {"memories": [*inside, *on_top, usual["feedback"]], "source_free": True}
 
 
 def track_v1(facts: Facts) -> dict[str, Any]:
@@ -43,9 +43,14 @@ def track_v1(facts: Facts) -> dict[str, Any]:
 
 def _memories(facts: Facts) -> list[dict[str, Any]]:
     if facts.estimator or holds_measurements(facts.inputs):
-        return [{"name": "moments"} if facts.has_source else _prototypes(facts)]
+        return [{"name": "moments"} if facts.has_source else _prototypes(facts), {"name": "feedback"}]
     inside = [] if facts.inputs.kind in ("vectors", "tokens") else [{"name": "moments"}]
-    return [*inside, _prototypes(facts) | {"wait": _has_own_head(facts)}, {"name": "runs"}]
+    return [
+        *inside,
+        _prototypes(facts) | {"wait": _has_own_head(facts), "gather": 8},
+        {"name": "feedback"},
+        {"name": "runs"},
+    ]
 
 
 def _prototypes(facts: Facts) -> dict[str, Any]:

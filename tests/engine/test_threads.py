@@ -49,3 +49,19 @@ def test_steps_on_one_adapter_take_turns(in_threads, model, target, same):
     for _ in range(12):
         alone.step(target)
     assert same(shared.state_dict(), alone.state_dict())
+
+
+@pytest.mark.parametrize("method", ["track", "tent"])
+def test_mixed_calls_leave_the_state_of_the_steps_alone(method, in_threads, fit, frames, same, tmp_path):
+    shared, alone = fit(method, images=True), fit(method, images=True)
+    calls = [
+        lambda: shared.step(frames[:9]),
+        lambda: shared.predict(frames[:3]),
+        lambda: shared.save(tmp_path / "m.ouda"),
+        lambda: shared.fork().step(frames[9:]),
+        shared.health,
+    ]
+    in_threads(lambda call: call(), calls * 4)
+    for _ in range(4):
+        alone.step(frames[:9])
+    assert same(shared.state_dict(), alone.state_dict())

@@ -26,6 +26,7 @@ OPTIONS = {
     ("dataset", "list"): {"path": "images.txt"},
     ("dataset", "arrays"): {"path": "vectors.npz"},
     ("dataset", "table"): {"path": "table.csv"},
+    ("dataset", "labels"): {"path": "table.csv"},
     ("dataset", "libsvm"): {"path": "rows.dat"},
     ("dataset", "office31"): {"part": "amazon", "root": "."},
     ("dataset", "office-home"): {"part": "art", "root": "."},

@@ -16,11 +16,13 @@ from markupsafe import Markup, escape
 from ouda_core.experiments.report import table_files
 from ouda_core.experiments.report.content import Picture, Report, Table, one_line
 from ouda_core.experiments.report.figures import plotting
+from ouda_core.experiments.report.job_report import job_report
 from ouda_core.experiments.report.run_report import run_report
 from ouda_core.experiments.report.runs import Run
 from ouda_core.experiments.report.sweep_report import sweep_report
 from ouda_core.experiments.report.trials import read_trials
 from ouda_core.experiments.run_folder import RunFolder
+from ouda_core.jobs.snapshots import Snapshots
 from ouda_core.support.errors import UserError
 from ouda_core.support.progress import tracked
 
@@ -30,10 +32,20 @@ _DPI = 160
 _PAGE_PIXELS_PER_INCH = 104
 
 
+def folder_of(out: Path) -> Path:
+    """The folder of a run or a sweep, or the one beside the answers of `ouda adapt`."""
+    beside = Snapshots.beside(out).folder
+    return beside if not out.is_dir() and beside.is_dir() else out
+
+
 def read_report(folder: Path) -> Report:
     title = folder.resolve().name
     if not folder.is_dir():
-        raise UserError(f"{folder} is not a folder: give the `--out` of a run or a sweep")
+        raise UserError(f"{folder} is not a folder: give the `--out` of a run, a sweep or `ouda adapt`")
+    if (job := Snapshots(folder, 1)).health.exists():
+        return job_report(title.removesuffix(".snapshots"), job.health)
+    if job.files():
+        raise UserError(f"{folder} is from an `ouda adapt` that kept no log of its health: run it again")
     if (folder / "sweep.json").exists():
         return sweep_report(title, read_trials(folder / "sweep.json"))
     if RunFolder(folder).result.exists():

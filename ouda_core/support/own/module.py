@@ -53,9 +53,10 @@ class UpToHead(nn.Module):
         module.set_submodule(head, _Tap())
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.doubles and len(inputs) == 1:
+        exporting = torch.compiler.is_exporting()  # Asking for the batch's size would fix it in the graph.
+        if self.doubles and not exporting and len(inputs) == 1:
             return self.forward(torch.cat([inputs, inputs]))[:1]
-        fast = inputs.shape[1:] == self.channels_last_shape
+        fast = not exporting and inputs.shape[1:] == self.channels_last_shape
         layout = torch.channels_last if fast else torch.contiguous_format
         try:
             _run(self.module, inputs, self.packing, layout)

@@ -12,6 +12,7 @@ from torch import Tensor
 from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.method import Memory, Notice
+from ouda_core.support.errors import UserError
 from ouda_core.testing.checks.state_checks import other_generators
 from ouda_core.testing.faults import Fault, described, explaining, first_difference, require
 from ouda_core.testing.rig import CLASSES, WIDTH, Rig, images, stream
@@ -143,6 +144,21 @@ def refine_answers_each_sample_on_its_own(memory: Memory) -> None:
             f"In `predict`, a sample's probabilities move by {gap:.2g} with the rest of its batch, which "
             'leaks labels from sorted rows. Use other rows only if `answer.moment != "predict"`.',
         )
+
+
+def exportable_answers_alike(memory: Memory) -> None:
+    rig, probe = Rig(memory).fit(), images(9, 50)[0]
+    rig.play(stream()[:3])
+    learner, expected, state = rig.engine.live, rig.predict(probe).softmax(1), copy_of(rig.live.state())
+    try:
+        twin = rig.live.exportable(learner.model)
+    except UserError:
+        return
+    key = first_difference(state, rig.live.state())
+    require(key is None, f"`exportable` changes `self.{key}`. Return a changed copy instead.")
+    learner.memories, learner.correcting = [twin], [twin] * len(learner.correcting)
+    gap = float((rig.predict(probe).softmax(1) - expected).abs().max())
+    require(gap <= 1e-4, f"What `exportable` returns departs from `predict` by {gap:.2g} in a probability.")
 
 
 def lets_go_of_the_source(memory: Memory) -> None:

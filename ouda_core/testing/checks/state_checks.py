@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import Stateful
+from ouda_core.testing.checks.label_checks import teach
 from ouda_core.testing.faults import Fault, explaining, first_difference, numbers_in, require
 from ouda_core.testing.rig import Rig, Subject, Trace, images, stream
 from ouda_core.testing.second_device import DEVICE, SecondDevice, is_on_device
@@ -112,11 +114,29 @@ def state_is_bounded(subject: Subject) -> None:
     raise Fault(f"`self.{grown}` still grows in step {grown_at}, with batches of {size}. {advice}")
 
 
+def unchanging_tensors_do_not_change(subject: Subject) -> None:
+    rig = Rig(subject).fit()
+    learner = rig.engine.live
+
+    def declared() -> Trace:
+        return {
+            key.split(".", 2)[2]: each for key, each in learner.state().items() if key in learner.unchanging
+        }
+
+    before = copy_of(declared())
+    rig.play(stream())
+    key = first_difference(before, declared())
+    require(key is None, f"`self.{key}` changes on the stream, so take it out of `unchanging`.")
+
+
 def stays_on_the_models_device(subject: Subject) -> None:
     advice = "Create tensors with `device=model.device`, and move there what comes from NumPy."
     with explaining("On a stand-in for a GPU", advice), SecondDevice():
         rig = Rig(subject, DEVICE).fit()
         for batches in ([], stream()):
+            if batches and rig.engine.live.learning:
+                teach(rig, 20, 0)
+                teach(rig, 20, 1)
             rig.play(batches)
             for key, tensor in rig.live.state().items():
                 require(

@@ -20,6 +20,8 @@ class Module(Backbone):
         """`package.module:function`, which takes no argument and returns the `nn.Module`."""
         weights: Path | None = None
         """A state dict (safetensors or `torch.save`), unless the factory returns a trained module."""
+        weights_key: str = ""
+        """Where in a checkpoint the weights are, if it holds several sets, such as `ema`."""
         head: str | None = None
         """The layer that gives the logits; by default the last linear one."""
         classes: tuple[str, ...] | dict[int, str] | None = None
@@ -59,7 +61,7 @@ class Module(Backbone):
         network = self._around(inputs.shape)
         if load_weights and options.weights:
             with network.whole() as module:
-                load_weight_file(module, options.weights)
+                load_weight_file(module, options.weights, key=options.weights_key)
         return network
 
     def _around(self, shape: Sequence[int] | None) -> Any:

@@ -5,7 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ouda_core import Answer, Embedded, Memory, Model, NeighbourIndex
+from ouda_core import Answer, Embedded, Memory, Model, NeighbourIndex, UserError
 from ouda_plugins.memories.parts.class_scores import class_scores
 from ouda_plugins.memories.parts.linear_head import head_weights
 
@@ -38,6 +38,11 @@ class Bank(Memory):
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> None:
         self._admit(target.features, target.logits, target.logits.argmax(1))
+
+    def exportable(self, model: Model) -> Memory:
+        if self.options.neighbours is not None:
+            raise UserError("`bank` with `neighbours` searches an index, which ONNX has no place for")
+        return self
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         if self.options.neighbours is None:

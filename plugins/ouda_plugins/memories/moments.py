@@ -1,6 +1,6 @@
 """The stream's moments moved back to the source's, inside the network and at a table's columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,7 +9,7 @@ from torch import Tensor
 from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference, decayed
 from ouda_plugins.crowding import unevenness
 from ouda_plugins.memories.parts.baseline import Baseline, inverse
-from ouda_plugins.memories.parts.survey import Survey, sample_moments
+from ouda_plugins.memories.parts.survey import Survey, raw_moments, sample_moments
 
 
 class Moments(Memory):
@@ -37,6 +37,8 @@ class Moments(Memory):
         """A column's value is wild, like a sensor's fill value, if it is this many deviations off."""
         floor: PositiveFloat = 0.01
         """Added to variances, in units of the source's, so that a silent channel is not amplified."""
+        gather: PositiveInt = 8
+        """Pictures that come one by one are taken in this many at a time, which spares most of the work."""
         most_classes: PositiveInt = 100
         """With more classes than this, their own moments would outweigh the network, and are not kept."""
 
@@ -58,6 +60,24 @@ class Moments(Memory):
         # Until the first answers are in, the stream may be a single class.
         self.uneven = 1.0
         self.correcting = self.holding_back = self.has_said_why = False
+        self.gathered: Tensor | None = None
+        """While pictures come one by one, the moments and the answer of each that waits."""
+        self._model, self._lone = model, list[Tensor]()
+        self._derive()
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        super().restore(state)
+        self._lone = []
+        self._derive()
+
+    def _derive(self) -> None:
+        self._chosen = self._choose(self._model)
+        self._views: dict[int, tuple[Tensor, Tensor]] = {}
+        self._is_corrected = [gain > 0 for gain in self.gains.tolist()]
+
+    def capacity(self, model: Model) -> int:
+        fixed = sum(each.numel() for key, each in self.state().items() if key != "gathered")
+        return fixed + self.options.gather * (self.goal.numel() + 1)
 
     def survey_layer(self, model: Model, layer: Layer, values: Tensor, labels: Tensor) -> None:
         classes = model.classes if model.classes <= self.options.most_classes else 1
@@ -70,42 +90,66 @@ class Moments(Memory):
             self.baseline.take(layer, survey.result())
         self._surveys = {}
         self.goal = self.baseline.moments.clone()
+        self._derive()
 
     def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
-        chosen = self._chosen(model)
-        if layer not in chosen:
+        if (place := self._chosen.get(layer.index)) is None:
             return values
-        if track:
-            if layer is chosen[0]:
-                self.weight += len(values)
-                self.squared_weights += len(values)
-                self._gain, self.holding_back = float(self.options.mixed), False
-            self._track(layer, values)
-        if self.gains[layer.index] == 0:
+        if track and self.gathered is not None and len(values) == 1:
+            self._lone += raw_moments(values)
+        elif track:
+            self._track(layer, *sample_moments(values), is_first=place == 0)
+        if not self._is_corrected[layer.index]:
             return values
-        channels, shape = self.baseline.channels(layer), (-1, *[1] * (values.ndim - 2))
-        return torch.addcmul(self.shift[channels].view(shape), values, self.scale[channels].view(shape))
+        if (views := self._views.get(layer.index)) is None:
+            channels, shape = self.baseline.channels(layer), (-1, *[1] * (values.ndim - 2))
+            views = self._views[layer.index] = (
+                self.shift[channels].view(shape),
+                self.scale[channels].view(shape),
+            )
+        return torch.addcmul(views[0], values, views[1])
 
-    def _chosen(self, model: Model) -> list[Layer]:
-        known = [layer for layer in model.layers if layer.name or self.baseline.samples]
-        if self.options.mixed:
-            return known
-        # A layer with one value for each channel says as much about the class as a last layer does.
-        spatial = [layer for layer in known if layer.spatial]
-        return [layer for layer in known if not layer.name] + spatial[
-            : round(self.options.depth * len(spatial))
-        ]
+    def _choose(self, model: Model) -> dict[int, int]:
+        """For the index of each layer to correct, its place among them."""
+        layers = [layer for layer in model.layers if layer.name or self.baseline.samples]
+        if not self.options.mixed:
+            # A layer with one value for each channel says as much about the class as a last layer does.
+            spatial = [layer for layer in layers if layer.spatial]
+            columns = [layer for layer in layers if not layer.name]
+            layers = columns + spatial[: round(self.options.depth * len(spatial))]
+        return {layer.index: place for place, layer in enumerate(layers)}
 
-    def _track(self, layer: Layer, values: Tensor) -> None:
+    def _gather(self, model: Model, answers: Tensor) -> Tensor | None:
+        """The answers to the samples that have just been taken in, or None while lone pictures wait."""
+        layers = [model.layers[index] for index in self._chosen]
+        lone, self._lone = self._lone, []
+        widths = [each.width for each in layers for _ in range(2)] + [1]
+        if self.gathered is None or len(answers) > 1 or len(lone) != 2 * len(layers):
+            singly = len(answers) == 1 and layers[0].spatial and self.options.gather > 1
+            self.gathered = self.goal.new_empty(0, sum(widths)) if singly else None
+            return answers
+        self.gathered = torch.cat([self.gathered, torch.cat([*lone, answers[:, None]], 1)])
+        if len(self.gathered) < self.options.gather:
+            return None
+        *moments, answers = self.gathered.split(widths, 1)
+        self.gathered = self.gathered[:0]
+        for layer, mean, square in zip(layers, moments[::2], moments[1::2], strict=True):
+            self._track(layer, mean, (square - mean.square()).clamp_min(0), is_first=layer is layers[0])
+        return answers[:, 0].long()
+
+    def _track(self, layer: Layer, mean: Tensor, variance: Tensor, *, is_first: bool) -> None:
+        if is_first:
+            self.weight += len(mean)
+            self.squared_weights += len(mean)
+            self._gain, self.holding_back = float(self.options.mixed), False
         baseline, channels = self.baseline, self.baseline.channels(layer)
         centre, unit, means = baseline.centre[channels], baseline.unit[channels], self.means[:, channels]
-        mean, variance = sample_moments(values)
         per_unit = inverse(unit)
         first = (mean - centre) * per_unit
         if not layer.spatial:
             first = self._tamed(first, means)
         moments = torch.stack([first, first.square() + variance * per_unit * per_unit], 1)
-        share = len(values) / self.weight
+        share = len(mean) / self.weight
         means.lerp_(moments.mean(0), share)
         spread = baseline.spread[:, channels]
         if layer.spatial and not baseline.samples:
@@ -118,10 +162,11 @@ class Moments(Memory):
             self._gain = max(
                 self._gain, self._own_gain(layer, float(baseline.distance(means - goal, spread)))
             )
-        self.gains[layer.index] = self._gain
+        self.gains[layer.index], self._is_corrected[layer.index] = self._gain, self._gain > 0
         if self._gain > 0:
             found = goal.lerp(means, self._gain)
             scale = self._scale(found, goal, None if layer.spatial else spread[1])
+            self._views.pop(layer.index, None)  # Those of a pickled copy no longer follow.
             self.scale[channels] = scale
             self.shift[channels] = centre * (1 - scale) + unit * (goal[0] - scale * found[0])
 
@@ -166,9 +211,11 @@ class Moments(Memory):
         return scale ** (1 - self._chance * spread / (wanted - variance).square()).nan_to_num(0).clamp_min(0)
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
-        if not self._chosen(model):
+        if not self._chosen:
             return None
-        options, answers = self.options, answer.received.argmax(1)
+        options, answers = self.options, self._gather(model, answer.received.argmax(1))
+        if answers is None:
+            return None
         self.votes = self.votes + answers.bincount(minlength=model.classes)
         mix = self.votes / self.votes.sum()
         self.uneven = float(unevenness(mix, model.shares, self.weight**2 / self.squared_weights).clamp(0, 1))

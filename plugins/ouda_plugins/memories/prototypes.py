@@ -1,6 +1,7 @@
 """Class prototypes that follow the stream, with no gradient."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import Literal, NamedTuple
 
 import torch
@@ -60,6 +61,8 @@ class Prototypes(Memory):
         """A change is sudden if the latest residuals' mean has this many times the energy of chance."""
         latest: PositiveInt = 12
         """How many samples that mean covers: in many dimensions a dozen are enough."""
+        gather: PositiveInt = 1
+        """Samples that come one by one are learnt from this many at a time, which spares most of the work."""
 
     options: Options
     stream_options = tuple(set(Options.model_fields) - {"geometry", "shrinkage"})
@@ -80,7 +83,12 @@ class Prototypes(Memory):
         self.even_samples = 0
         self.trust = 0.0
         self.declined = False
+        self.gathered: Tensor | None = None
         self._start()
+
+    def capacity(self, model: Model) -> int:
+        fixed = sum(each.numel() for key, each in self.state().items() if key != "gathered")
+        return fixed + self.options.gather * (self.space.means.shape[1] + model.classes)
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         # The trunk's features are richer than the bottleneck's, and no descent can move them.
@@ -113,11 +121,27 @@ class Prototypes(Memory):
         return fitted.lerp(self._adapted_logits(model, target, answer.logits), self.trust)
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
-        def assign() -> Tensor:
-            return (self.options.sharpness * self._adapted_logits(model, target, answer.received)).softmax(1)
-
         if self.options.follow == "nothing":
             return None
+        if len(target) > 1 or self.options.gather == 1 or self.options.head == "average":
+            return self._follow(model, target, answer.received)
+        row = torch.cat([self._vectors(target), answer.received], 1)
+        self.gathered = row if self.gathered is None else torch.cat([self.gathered, row])
+        if len(self.gathered) < self.options.gather:
+            return None
+        vectors, head = self.gathered.tensor_split([-model.classes], 1)
+        self.gathered = None
+        return self._follow(model, Embedded(trunk=vectors, features=vectors, logits=head), head)
+
+    def exportable(self, model: Model) -> Memory:
+        twin = copy(self)
+        twin.space = self.space.with_inverse()
+        return twin
+
+    def _follow(self, model: Model, target: Embedded, head: Tensor) -> Notice | None:
+        def assign() -> Tensor:
+            return (self.options.sharpness * self._adapted_logits(model, target, head)).softmax(1)
+
         points = target.once(self._place).points
         if self.options.follow != "offsets":
             self.shift.follow(self.space.unexplained(points - self.shift.value, assign()))
@@ -129,7 +153,7 @@ class Prototypes(Memory):
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
             return self._act_on(1.0, "")
-        return self._act_on(*self._trust(target, answer.received))
+        return self._act_on(*self._trust(target, head))
 
     def _trust(self, target: Embedded, head: Tensor) -> tuple[float, str]:
         """How far to trust what was learnt, and what speaks most against it.

@@ -1,6 +1,7 @@
 """Smoothing along the stream, for classes that come in runs or bursts."""
 
 import math
+from copy import copy
 
 import numpy as np
 import torch
@@ -41,33 +42,36 @@ class Runs(Memory):
         self.belief = Belief(model)
         # The batch that was just observed is answered again from here, so that it does not count twice.
         self.earlier = Belief(model)
+        self._fresh = Belief(model)
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         if answer.moment == "predict":
             return answer.logits
-        return self._follow(model, self.earlier if answer.moment == "after" else self.belief, answer.logits)[
-            0
-        ]
+        belief = self.earlier if answer.moment == "after" else self.belief
+        return self._follow(model, belief, answer.logits, None)
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
-        self.earlier, self.belief = self.belief, self._follow(model, self.belief, answer.received)[1]
+        self.earlier, self.belief = self.belief, copy(self.belief)
+        self._follow(model, self.earlier, answer.received, self.belief)
         if self.earlier.cusum <= self.options.evidence < self.belief.cusum:
             return Notice("the answers come in runs, so each now leans on its neighbours in the stream")
         return None
 
-    def _follow(self, model: Model, belief: Belief, logits: Tensor) -> tuple[Tensor, Belief]:
-        """The smoothed logits, and the belief after the batch."""
-        after = Belief(model)
+    def _follow(self, model: Model, belief: Belief, logits: Tensor, after: Belief | None) -> Tensor:
+        """The smoothed logits. `after` becomes the belief after the batch."""
         in_runs = self._test(belief, after, logits.argmax(1).tolist())
         if not in_runs.any():
-            return logits, after
+            if after:
+                after.forecasts, after.credit = self._fresh.forecasts, self._fresh.credit
+            return logits
+        after = after or copy(belief)
         shares = _array(model.shares)
         likelihoods = _array(logits.softmax(1)) / shares
         priors = self._forwards(belief, after, likelihoods, shares)
         priors *= _backwards(likelihoods, shares, float(after.credit[0]) * self.options.stay)
-        return logits + torch.from_numpy(in_runs[:, None] * np.log(priors / shares)).to(logits), after
+        return logits + torch.from_numpy(in_runs[:, None] * np.log(priors / shares)).to(logits)
 
-    def _test(self, belief: Belief, after: Belief, answers: list[int]) -> np.ndarray:
+    def _test(self, belief: Belief, after: Belief | None, answers: list[int]) -> np.ndarray:
         """For each sample, whether the latest answers have foretold the next better than all of them have.
 
         It reads classes and not probabilities, so neither calibration nor one common class can pass for runs.
@@ -85,8 +89,11 @@ class Runs(Memory):
             counts[label] += 1
             recent *= 1 - 1 / self.options.burst
             recent[label] += 1 / self.options.burst
-        after.counts, after.recent = (torch.from_numpy(each).to(after.counts) for each in (counts, recent))
-        after.cusum = cusum
+        if after:
+            after.counts, after.recent = (
+                torch.from_numpy(each).to(after.counts) for each in (counts, recent)
+            )
+            after.cusum = cusum
         return np.array(in_runs)
 
     def _forwards(

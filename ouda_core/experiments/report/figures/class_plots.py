@@ -44,14 +44,19 @@ def shares(run: Run) -> Figure:
         for place in span:
             answers.update(steps[place]["predicted"])
         counts[:, column] = [answers[name] for name in classes]
+    return share_mesh(classes, np.array([*(span[0] for span in spans), len(steps)]) + 0.5, counts, "step")
+
+
+def share_mesh(classes: Sequence[str], edges: np.ndarray, counts: np.ndarray, along: str) -> Figure:
+    """`counts` are classes × the stretches between `edges`."""
     shown = _commonest(counts.sum(1))
     figure, (axes,) = plotting.panels(1, size=(7.8, max(2.6, 1 + _ROW_INCHES * len(shown))))
-    edges = np.array([*(span[0] for span in spans), len(steps)]) + 0.5
     percent = 100 * counts[shown] / counts.sum(0)
     mesh = axes.pcolormesh(
         edges, np.arange(len(shown) + 1) - 0.5, percent, cmap="Blues", vmin=0, rasterized=True
     )
     plotting.along_steps(axes, "", f"predicted classes{_cut_note(classes)}")
+    axes.set_xlabel(along)
     axes.grid(visible=False)
     axes.set_yticks(range(len(shown)), _names(classes, shown), fontsize=7.5)
     axes.invert_yaxis()

@@ -44,7 +44,7 @@ class Grid(ABC):
 class TextGrid(Grid):
     """One string for each row takes a fraction of the memory of one for each cell."""
 
-    rows: list[str]
+    rows: Sequence[str]
     lines: Sequence[int]
     unit: str = "line"
 

@@ -1,5 +1,6 @@
 """Rows of cells become a grid: titles are left out, and the header is told from the data."""
 
+from array import array
 from collections.abc import Collection, Iterable
 from itertools import chain, islice
 from pathlib import Path
@@ -9,6 +10,7 @@ from ouda_core import UserError
 from ouda_plugins.datasets.reading.names import ID_COLUMNS, LABEL_COLUMNS, is_number
 from ouda_plugins.datasets.reading.text_rows import TOP_LINES, Row
 from ouda_plugins.datasets.tabular.grid import BETWEEN, TextGrid
+from ouda_plugins.datasets.tabular.spool import Spool
 
 
 def grid_of(
@@ -26,7 +28,7 @@ def grid_of(
         notes.append(f"Took {unit} {line} for data. If it names the columns, give `header: true`.")
     header = first if has_header else [str(place + 1) for place in range(_extent(first))]
     repeat = header if has_header and not all(map(is_number, header)) else None
-    width, lines, texts = len(header), [], []
+    width, lines, texts = len(header), array("q"), Spool()
     for line, cells in chain(top[start + has_header :], remaining):
         if repeat and cells[0].strip() == repeat[0] and [cell.strip() for cell in cells] == repeat:
             continue  # Tables that were joined repeat their header.
@@ -39,7 +41,7 @@ def grid_of(
             cells = (cells + [""] * width)[:width]
         lines.append(line)
         texts.append(BETWEEN.join(cells))
-    if len(texts) > 2 and _is_total(texts[-1]) and not any(map(_is_total, texts[:-1])):
+    if len(texts) > 2 and _is_total(texts[-1]) and sum(map(_is_total, texts)) == 1:
         notes.append(f"Left out {unit} {lines.pop()}, which is called a total.")
         texts.pop()
     return TextGrid(

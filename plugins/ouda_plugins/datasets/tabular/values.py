@@ -1,6 +1,7 @@
 """A grid's features as numbers, or a message about the first cell that is none."""
 
 import math
+import tempfile
 from contextlib import suppress
 
 import numpy as np
@@ -10,24 +11,33 @@ from ouda_plugins.datasets.reading.names import is_number
 from ouda_plugins.datasets.tabular.grid import Grid
 
 _CHUNK_ROWS = 4096
+_HELD_NUMBERS = 2**19
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def feature_values(grid: Grid, places: list[int], *, decimal_comma: bool) -> np.ndarray:
-    values = np.full((len(grid), len(places)), np.nan)
-    for start in range(0, len(grid), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
-        with suppress(ValueError):
-            values[rows] = grid.numbers(rows, places, decimal_comma=decimal_comma)
-        for row in (start + np.flatnonzero(~np.isfinite(values[rows]).all(axis=1))).tolist():
-            cells = grid.cells(row)
-            for column, place in enumerate(places):
-                try:
-                    values[row, column] = _number(cells[place], decimal_comma)
-                except UserError as error:
-                    raise UserError(
-                        f"{grid.where(row)}, column `{grid.header[place][:80]}`: {error}"
-                    ) from None
+    """A large table's are a memory map of a scratch file, which goes when they do."""
+    chunks = (_chunk(grid, start, places, decimal_comma) for start in range(0, len(grid), _CHUNK_ROWS))
+    if len(grid) * len(places) <= _HELD_NUMBERS:
+        return np.concatenate(list(chunks))
+    with tempfile.TemporaryFile() as scratch:
+        scratch.writelines(chunk.tobytes() for chunk in chunks)
+        scratch.flush()
+        return np.memmap(scratch, np.float64, "r", shape=(len(grid), len(places)))
+
+
+def _chunk(grid: Grid, start: int, places: list[int], decimal_comma: bool) -> np.ndarray:
+    values = np.full((min(_CHUNK_ROWS, len(grid) - start), len(places)), np.nan)
+    with suppress(ValueError):
+        values[:] = grid.numbers(slice(start, start + _CHUNK_ROWS), places, decimal_comma=decimal_comma)
+    for row in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
+        cells = grid.cells(start + row)
+        for column, place in enumerate(places):
+            try:
+                values[row, column] = _number(cells[place], decimal_comma)
+            except UserError as error:
+                where = f"{grid.where(start + row)}, column `{grid.header[place][:80]}`"
+                raise UserError(f"{where}: {error}") from None
     return values
 
 

@@ -16,6 +16,8 @@ class Baseline(Stateful):
     A value x counts as (x − centre) / unit. `moments` and `spread` hold a sample's first and second moment.
     """
 
+    unchanging = ("centre", "unit", "moments", "spread", "by_class", "class_size")
+
     def __init__(self, model: Model, floor: float) -> None:
         self._floor = floor
         self._ends = list(accumulate((layer.width for layer in model.layers), initial=0))

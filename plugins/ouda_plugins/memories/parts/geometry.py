@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from copy import copy
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -21,6 +23,7 @@ class Geometry(Stateful, ABC):
     """Classes × width, in the whitened space."""
     factor: Tensor | None
     """The covariance's lower Cholesky factor, once fitted."""
+    unchanging = ("means", "centre", "factor", "counts")
 
     def __init__(self, means: Tensor) -> None:
         self.means = means
@@ -28,6 +31,14 @@ class Geometry(Stateful, ABC):
         self.factor = None
         self.counts = means.new_ones(len(means))
         self.rectified = False
+        self._inverse: Tensor | None = None
+
+    def with_inverse(self) -> Self:
+        """A copy that whitens by a plain product, as ONNX solves no equations."""
+        twin = copy(self)
+        if self.factor is not None:
+            twin._inverse = torch.linalg.inv(self.factor.cpu().double()).T.to(self.factor)
+        return twin
 
     def fit(self, batches: Batches, shrinkage: float | None) -> None:
         classes = len(self.counts)
@@ -58,6 +69,8 @@ class Geometry(Stateful, ABC):
     def _whiten(self, centred: Tensor) -> Tensor:
         if self.factor is None:
             return centred
+        if self._inverse is not None:
+            return centred @ self._inverse
         # Half the work of a product with the inverse, whose zeros would be read and multiplied too.
         return torch.linalg.solve_triangular(self.factor, centred.T, upper=False).T.contiguous()
 

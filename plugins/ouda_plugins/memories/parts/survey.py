@@ -6,13 +6,20 @@ import torch
 from torch import Tensor
 
 
+def raw_moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the mean square of each sample's positions, both samples × channels."""
+    if values.ndim == 2:
+        return values.clone(), values.square()
+    positions = tuple(range(2, values.ndim))
+    return values.mean(positions), values.square().mean(positions)
+
+
 def sample_moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the variance of each sample's positions, both samples × channels."""
     if values.ndim == 2:
         return values, torch.zeros_like(values)
-    positions = tuple(range(2, values.ndim))
-    mean = values.mean(positions)
-    return mean, (values.square().mean(positions) - mean.square()).clamp_min(0)
+    mean, square = raw_moments(values)
+    return mean, (square - mean.square()).clamp_min(0)
 
 
 class Surveyed(NamedTuple):

@@ -1,0 +1,85 @@
+"""The health of a job's model, written down as the job goes. docs/production.md has the format."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from ouda_core.deploy.answers import Answers
+from ouda_core.engine.engine import Engine
+from ouda_core.fitting.estimator import watched_columns
+from ouda_core.inputs.classes import listing
+from ouda_core.monitoring.health import Health
+from ouda_core.support.versions import HEALTH_FORMAT
+
+# An alarm's end is told only below this, so that a drift at the limit does not fill the terminal.
+_CALM = 0.8
+_MOST_NOTICES = 20
+
+
+def health_of(engine: Engine) -> Health:
+    return engine.watch.health(watched_columns(engine))
+
+
+def header(engine: Engine) -> str:
+    blueprint = engine.blueprint
+    return (
+        json.dumps({"format": HEALTH_FORMAT, "method": blueprint.method.label, "classes": blueprint.classes})
+        + "\n"
+    )
+
+
+@dataclass
+class HealthLog:
+    """All counts are of the job's answers."""
+
+    logged: int = 0
+    under_alarm: int = 0
+    first_alarm: int | None = None
+    alarm_told: bool = False
+    notices: list[str] = field(default_factory=list)
+    """Since the last line."""
+
+    def note(self, message: str) -> None:
+        self.notices += [message] if len(self.notices) < _MOST_NOTICES else []
+
+    def look(self, health: Health, step: int, answers: Answers) -> tuple[str, str | None]:
+        """The next line, and what to tell the user at once."""
+        answered, counts = answers.total("answers"), answers.counts
+        self.under_alarm += health.alarm * (answered - self.logged)
+        self.first_alarm = self.first_alarm or (answered if health.alarm else None)
+        record = vars(health) | {
+            "notices": self.notices,
+            "step": step,
+            "answered": answered,
+            "answers_changed": answers.total("lost"),
+            "predicted": (counts["answers"] - counts["lost"] + counts["gained"]).tolist(),
+        }
+        self.logged, self.notices = answered, []
+        return json.dumps(record) + "\n", self._news(health)
+
+    def _news(self, health: Health) -> str | None:
+        told, self.alarm_told = (
+            self.alarm_told,
+            health.alarm or (self.alarm_told and (health.drift or 0) > _CALM),
+        )
+        if self.alarm_told and not told:
+            return f"alarm: the input has drifted to {health.drift:.1f} times the limit{_where(health)}"
+        return "the input is like the source again" if told and not self.alarm_told else None
+
+    def saved(self) -> dict[str, object]:
+        return asdict(self)
+
+    def summary(self, health: Health) -> list[str]:
+        if health.drift is None:
+            return list(health.notices)
+        if self.first_alarm is None:
+            return [f"No alarm: the input's drift ended at {health.drift:.1f}, where 1 is the limit."]
+        return [
+            f"The alarm first rose after {self.first_alarm:,} answers, and was on for "
+            f"{self.under_alarm / max(self.logged, 1):.0%} of them. "
+            f"The input's drift ended at {health.drift:.1f}, where 1 is the limit{_where(health)}."
+        ]
+
+
+def _where(health: Health) -> str:
+    moved = [name for name, drift in health.columns.items() if drift > 1]
+    return f", most in the columns {listing(moved)}" if moved else ""

@@ -1,0 +1,23 @@
+"""A second engine on the same frozen weights."""
+
+from copy import copy, deepcopy
+from dataclasses import replace
+from typing import Any
+
+from ouda_core.engine.engine import Engine
+from ouda_core.engine.learner import Learner
+from ouda_core.monitoring.watch import Watch
+
+
+def forked(engine: Engine) -> Engine:
+    """It goes on from the engine's state. The trunk, the fitted model and the source are shared."""
+    live, twin = engine.live.model, copy(engine)
+    frozen = [*live.layers, *(weight for weight in live.parameters() if not weight.requires_grad)]
+    with engine.random.active(advance=False):
+        model = deepcopy(live, {id(each): each for each in frozen})
+        twin.live = Learner(model, engine.blueprint.method)
+    parts: dict[str, Any] = dict(model.encoder.named_children()) | {"head": model.head}
+    twin.network, twin.random, twin.watch = replace(engine.network, **parts), copy(engine.random), Watch()
+    twin.watch.gauge = engine.watch.gauge
+    twin.restore(engine.state())
+    return twin

@@ -1,0 +1,137 @@
+"""What the report of an `ouda adapt` job holds."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table
+from ouda_core.experiments.report.figures import job_curves
+from ouda_core.support.errors import UserError
+from ouda_core.support.versions import HEALTH_FORMAT
+
+_MOST_ROWS = 50
+
+
+def job_report(title: str, log: Path) -> Report:
+    job, looks = _read(log)
+    last = looks[-1]
+    summary = [f"{job['method']}: {last['answered']:,} samples in {last['step']:,} steps."]
+    if last["labelled"]:
+        summary.append(
+            f"The model has used {last['labelled']:,} late labels, so its answers are not unsupervised."
+        )
+    if last["drift"] is None:
+        summary.append(
+            "The model holds too little of its source to measure drift: give `ouda adapt` a --source."
+        )
+    drift: list[Table | Picture] = [_alarms(looks)] if any(look["alarm"] for look in looks) else []
+    if last["drift"] is not None:
+        caption = "How far the input is from the source, apart from its mix of classes. Alarms are shaded."
+        drift.insert(0, Picture("drift", caption, partial(job_curves.drift, looks)))
+    changed = "The answers that differ from the source model's."
+    answers: list[Table | Picture] = [
+        Picture(
+            "changed",
+            changed
+            + " While they are shaded, that model was served." * any(look["fallback"] for look in looks),
+            partial(job_curves.changed, looks),
+        ),
+        Picture("classes", "The classes of the answers.", partial(job_curves.classes, job["classes"], looks)),
+    ]
+    caption = "Accuracy on all the late labels so far."
+    labels = [Picture("accuracy", caption, partial(job_curves.accuracy, looks))] if last["labelled"] else []
+    sections = [
+        Section("Summary", [_totals(job, looks)]),
+        Section("Drift", drift),
+        Section("Answers", answers),
+        Section("Late labels", labels),
+        Section("Notices", _notices(looks)),
+    ]
+    return Report(title, summary, [section for section in sections if section.parts])
+
+
+def _read(log: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    try:
+        # A job that is still running may be in the middle of a line.
+        job, *looks = (json.loads(line) for line in log.read_bytes().split(b"\n")[:-1])
+        if job["format"] > HEALTH_FORMAT:
+            raise UserError(f"{log} has a format newer than this ouda: upgrade it")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{log} cannot be read: {error}") from error
+    if not looks:
+        raise UserError(f"{log} has no entry yet: wait until the job has answered some samples")
+    return job, looks
+
+
+def _totals(job: dict[str, Any], looks: list[dict[str, Any]]) -> Table:
+    last = looks[-1]
+    rows: list[list[Cell]] = [
+        ["answers changed (%)", Number(100 * last["answers_changed"] / last["answered"])]
+    ]
+    if last["drift"] is not None:
+        alarmed = sum(end - start for start, end in job_curves.spans(looks, "alarm"))
+        rows += [
+            ["answers under an alarm (%)", Number(100 * alarmed / last["answered"])],
+            ["drift, the highest", Number(max(look["drift"] or 0 for look in looks), style=".2f")],
+            ["drift at the end", Number(last["drift"], style=".2f")],
+        ]
+    if last["labelled"]:
+        low, high = last["gain_interval"]
+        gain = last["served_accuracy"] - last["source_accuracy"]
+        rows += [
+            ["accuracy as served (%)", Number(last["served_accuracy"])],
+            ["accuracy of the source model (%)", Number(last["source_accuracy"])],
+            [
+                "gain, with its 95% interval",
+                Number(gain, style="+.1f", remark=f"({low:+.1f} to {high:+.1f})"),
+            ],
+        ]
+    unknown = "Only labels can show whether the changed answers are better: see `ouda score`."
+    return Table(
+        name="summary",
+        title="The job",
+        header=("measure", "value"),
+        rows=rows,
+        facts={"method": job["method"]},
+        notes=["A drift above 1 raises the alarm.", *[unknown] * (not last["labelled"])],
+    )
+
+
+def _alarms(looks: list[dict[str, Any]]) -> Table:
+    spans, rows = job_curves.spans(looks, "alarm"), list[list[Cell]]()
+    for start, end in spans[:_MOST_ROWS]:
+        worst = max(
+            (look for look in looks if start < look["answered"] <= end), key=lambda look: look["drift"] or 0
+        )
+        moved = ", ".join(name for name, drift in worst["columns"].items() if drift > 1)
+        rows.append(
+            [
+                Number(start + 1, style=",d"),
+                Number(end, style=",d"),
+                Number(worst["drift"], style=".2f"),
+                moved,
+            ]
+        )
+    width = 4 if any(row[3] for row in rows) else 3
+    return Table(
+        name="alarms",
+        title="Alarms",
+        header=("from answer", "to answer", "highest drift", "columns that moved most")[:width],
+        rows=[row[:width] for row in rows],
+        notes=_cut(len(spans)),
+    )
+
+
+def _notices(looks: list[dict[str, Any]]) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [Number(look["answered"], style=",d"), notice] for look in looks for notice in look["notices"]
+    ]
+    header, notes = ("by answer", "notice"), _cut(len(rows))
+    return [
+        Table(name="notices", title="Notices", header=header, rows=rows[:_MOST_ROWS], notes=notes)
+    ] * bool(rows)
+
+
+def _cut(count: int) -> list[str]:
+    return [f"These are the first {_MOST_ROWS} of {count:,}; `health.jsonl` has all."] * (count > _MOST_ROWS)

@@ -1,0 +1,172 @@
+"""`ouda adapt` with its health log and late labels, `ouda score`, and the job's report."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ouda_core import Adapter
+
+CLASSES = ("cat", "dog", "=eel")
+
+
+def write_table(name, count, seed, shift=0.0, prefix="row", labelled=False):
+    random = np.random.default_rng(seed)
+    labels = [CLASSES[each] for each in random.permutation(count) % 3]
+    values = (
+        3 * np.eye(3, 4)[[CLASSES.index(each) for each in labels]] + random.normal(size=(count, 4)) + shift
+    )
+    lines = [["id"] * bool(prefix) + ["a", "b", "c", "<d>"] + ["label"] * labelled]
+    for row in range(count):
+        lines.append([f"{prefix}{row}"] * bool(prefix) + [*map(str, values[row])] + [labels[row]] * labelled)
+    Path(name).write_text("".join(",".join(line) + "\n" for line in lines))
+    return {f"{prefix}{row}": label for row, label in enumerate(labels)}
+
+
+def write_labels(labels, name="labels.csv", header="sample,label\n", form="{},{}\n", encoding="utf-8"):
+    Path(name).write_text(header + "".join(form.format(*each) for each in labels.items()), encoding=encoding)
+
+
+def log(out="a.csv"):
+    return [json.loads(line) for line in Path(f"{out}.snapshots/health.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    write_table(folder / "source.csv", 300, 0, labelled=True)
+    Adapter.fit({"source": str(folder / "source.csv")}, "backbone.iterations=20").save(folder / "m.ouda")
+    return folder / "m.ouda"
+
+
+@pytest.fixture
+def truth(cli):
+    return write_table("t.csv", 360, 1, shift=np.array([4, 0, 0, 5]))
+
+
+def test_the_job_logs_its_health_and_sums_it_up(cli, fitted, truth, rows):
+    ended = cli("adapt", fitted, "t.csv", "--out", "a.csv")
+    assert "Step 3: alarm: the input has drifted" in ended.err
+    assert "The alarm first rose after 108 answers, and was on for 100% of them" in ended.out
+    assert "most in the columns `<d>`, `a`" in ended.out
+    assert "late labels" not in ended.out
+    header, *looks = log()
+    assert (header["format"], [look["answered"] for look in looks]) == (1, [108, 216, 324, 360])
+    assert looks[-1]["answers_changed"] == sum(
+        row["prediction"] != row["source_prediction"] for row in rows("a.csv")
+    )
+    write_table("calm.csv", 200, 2)
+    assert "No alarm" in cli("adapt", fitted, "calm.csv", "--out", "b.csv").out
+
+
+def test_a_label_comes_only_after_its_delay(cli, fitted, truth, rows):
+    write_labels(
+        {name: CLASSES[CLASSES.index(label) - 1] for name, label in truth.items()} | {"ghost": "cat"}
+    )
+    cli("adapt", fitted, "t.csv", "--out", "plain.csv")
+    ended = cli("adapt", fitted, "t.csv", "label_delay=100", "--labels", "labels.csv", "--out", "a.csv")
+    assert rows("a.csv")[:108] == rows("plain.csv")[:108]
+    assert rows("a.csv")[-1] != rows("plain.csv")[-1]
+    assert [look["labelled"] for look in log()[1:]] == [8, 116, 224, 360]
+    assert "1 of the ids are unknown" in ended.err
+    assert "has used 360 late labels" in ended.out
+    assert "has used 360 late labels" in cli("score", "a.csv", "labels.csv").out
+
+
+def test_a_stopped_job_goes_on_with_its_labels(cli, fitted, truth):
+    write_labels(dict(list(truth.items())[::3]))
+    words = ("adapt", fitted, "t.csv", "label_delay=50", "checkpoint_seconds=0", "keep_snapshots=6")
+    cli(*words, "--labels", "labels.csv", "--out", "a.csv")
+    whole = Path("a.csv").read_bytes(), log()
+    for file in sorted(Path("a.csv.snapshots").glob("*.ouda"))[1:]:
+        file.unlink()
+    assert "labels has changed" in cli(*words, "--out", "a.csv", "--resume", status=2).err
+    cli(*words, "--labels", "labels.csv", "--out", "a.csv", "--resume")
+    assert (Path("a.csv").read_bytes(), log()) == whole
+
+
+def test_yesterdays_labels_reach_todays_job(cli, fitted, truth):
+    cli("adapt", fitted, "t.csv", "max_pending=1000", "--out", "a.csv", "--save", "monday.ouda")
+    write_labels(truth)
+    write_table("tuesday.csv", 40, 2, prefix="new")
+    ended = cli("adapt", "monday.ouda", "tuesday.csv", "--labels", "labels.csv", "--out", "b.csv")
+    scored = cli("score", "a.csv", "labels.csv").out.splitlines()
+    assert next(line for line in scored if line.startswith("On 360")) in ended.out
+    again = cli("adapt", "monday.ouda", "t.csv", "--labels", "labels.csv", "--out", "c.csv", status=2)
+    assert "may mean samples of this input" in again.err
+
+
+def test_nothing_is_kept_unasked_nor_under_a_row_number(cli, fitted, truth):
+    write_labels(write_table("numbered.csv", 50, 2, prefix=""))
+    cli("adapt", fitted, "t.csv", "--out", "a.csv", "--save", "a.ouda")
+    cli("adapt", fitted, "numbered.csv", "--labels", "labels.csv", "--out", "b.csv", "--save", "b.ouda")
+    for name, labelled in (("a.ouda", 0), ("b.ouda", 50)):
+        adapter = Adapter.load(name)
+        adapter.learn(["row1", "1"], ["cat", "cat"])
+        assert adapter.health().labelled == labelled
+
+
+ANSWERS = (
+    "sample,prediction,confidence,source_prediction\n'-a,cat,1,dog\nb,dog,1,dog\nc,'=eel,1,cat\nd,cat,1,cat\n"
+)
+LABELS = {"-a": "cat", "b": "dog", "c": "=eel", "d": "dog"}
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"header": ""},
+        {"header": "ID;Class\r\n", "form": "{};{}\r\n", "encoding": "utf-8-sig"},
+        {"header": "label\tnote\tfile\n", "form": "{1}\tchecked\t{0}\n"},
+        {"header": "id, species\n", "form": '"{}", {} \n\n'},
+    ],
+)
+def test_score_reads_labels_as_people_save_them(how, cli):
+    Path("a.csv").write_text(ANSWERS)
+    write_labels(LABELS, **how)
+    out = cli("score", "a.csv", "labels.csv").out
+    assert "On 4 labelled samples, the served answers score 75.0 and the source model's 25.0" in out
+    assert out.splitlines()[2].split() == ["as", "served", "75.0", "83.3"]
+    assert "no difference that they can show" in out
+
+
+def test_score_says_what_it_left_out(cli):
+    Path("a.csv").write_text(ANSWERS + "b,cat,1,cat\n")
+    write_labels({"-a": "Cat", "b": "dog", "c": "NA", "d": "cow", "e": "cat"})
+    out = cli("score", "a.csv", "labels.csv").out
+    for part in (
+        "On 3 labelled samples, the served answers score 66.7",
+        "no answer: `e`",
+        "counts: `b`",
+        "wrong: `cow`",
+    ):
+        assert part in out
+
+
+@pytest.mark.parametrize(
+    ("answers", "labels", "message"),
+    [
+        (ANSWERS, "sample,label\nx,cat\n", "none of the 1 labels"),
+        (ANSWERS, "sample,label\nb,1\n", "matched by name"),
+        (ANSWERS, "sample,label\nb,cat\nb,dog\n", "`b` is both `cat` and `dog`"),
+        (ANSWERS, "sample,one,two\nb,cat,dog\n", "Name the one with the classes"),
+        ("sample,label\nb,cat\n", ANSWERS.replace(",prediction", ",label"), "no column `prediction`"),
+        (ANSWERS + "e,ca", "sample,label\nb,cat\n", "line 6: the row is cut short"),
+    ],
+)
+def test_score_refuses_with_the_cause(answers, labels, message, cli):
+    Path("a.csv").write_text(answers)
+    Path("labels.csv").write_text(labels)
+    assert message in cli("score", "a.csv", "labels.csv", status=2).err
+
+
+def test_the_report_draws_the_job(cli, fitted, truth):
+    write_labels(truth)
+    cli("adapt", fitted, "t.csv", "--labels", "labels.csv", "--out", "a.csv")
+    assert "has used 360 late labels" in cli("report", "a.csv").out
+    folder = Path("a.csv.snapshots/report")
+    assert {file.stem for file in folder.glob("*.png")} == {"drift", "changed", "classes", "accuracy"}
+    assert "&lt;d&gt;, a" in (folder / "index.html").read_text()
+    assert "| 1 | 360 |" in (folder / "alarms.md").read_text()

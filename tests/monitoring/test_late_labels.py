@@ -1,0 +1,151 @@
+"""`step` with ids, and `learn`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from ouda_core import Adapter, UserError
+from ouda_core.monitoring.verdict import RISK, Challenge, Comparison
+
+SHIFT = [4, 0, 0, 1, 1, 1]
+
+
+def test_labels_score_the_answers_as_they_were_served(wrap, draw, feed):
+    adapter, (rows, labels) = wrap(), draw(200, 1, shift=SHIFT)
+    served = feed(adapter, rows, labels)
+    source = adapter.predict(rows, adapted=False).argmax(1).numpy()
+    health = adapter.health()
+    assert health.labelled == 180
+    assert health.served_accuracy == pytest.approx(100 * (served == labels)[:180].mean())
+    assert health.source_accuracy == pytest.approx(100 * (source == labels)[:180].mean())
+    assert (
+        0
+        < health.gain_interval[0]
+        < health.served_accuracy - health.source_accuracy
+        < health.gain_interval[1]
+    )
+
+
+def test_the_interval_is_bonett_and_prices():
+    # (30 + 1 − 10 − 1) / 102 ± 1.96 √((42 / 102 − (20 / 102)²) / 102)
+    assert Comparison(50, 30, 10, 10).gain_interval == pytest.approx((7.751, 31.465), abs=1e-3)
+
+
+def test_the_sequential_test_rarely_errs_however_often_it_is_asked():
+    def ever_succeeds(wins):
+        challenge = Challenge()
+        return any((challenge := challenge.after(won)).succeeds for won in wins)
+
+    random = np.random.default_rng(0)
+    assert np.mean([ever_succeeds(random.random(150) < 0.5) for _ in range(200)]) <= RISK
+    assert ever_succeeds([True] * 11)
+    # Five hundred losses in a row do not hide a change that follows them.
+    assert ever_succeeds([False] * 500 + [True] * 22)
+
+
+def test_harm_switches_to_the_source_model_and_help_switches_back(wrap, draw, feed):
+    adapter, (rows, labels) = wrap("bn"), draw(600, 1, (1, 0, 0))
+    served = feed(adapter, rows, labels, every=2)
+    source = adapter.predict(rows, adapted=False)
+    assert adapter.health().fallback
+    assert (served[:20] == 0).mean() < 0.6
+    assert (served[200:] == source.argmax(1).numpy()[200:]).all()
+    assert torch.equal(adapter.predict(rows), source)
+
+    rows, labels = draw(600, 2, shift=SHIFT)
+    served = feed(adapter, rows, labels, every=2, first_id=1000)
+    assert not adapter.health().fallback
+    assert (served == labels)[300:].mean() > 0.9
+
+
+def test_the_switch_is_announced(wrap, draw):
+    adapter, (rows, labels) = wrap("bn"), draw(100, 1, (1, 0, 0))
+    adapter.step(rows, ids=range(100))
+    adapter.learn(range(100), labels)
+    assert adapter.notices == [
+        "the labels show that adaptation does harm, so the source model's answers are served"
+    ]
+
+
+def test_labels_teach_what_no_unlabelled_method_can_see(wrap, draw, feed):
+    rows, labels = draw(800, 1)
+    swapped = np.array([1, 0, 2])[labels]
+    assert (feed(wrap(), rows) == swapped)[400:].mean() < 0.4
+    assert (feed(wrap(), rows, swapped, every=4) == swapped)[400:].mean() > 0.8
+
+
+def test_ids_alone_change_no_answer(wrap, draw):
+    plain, keeping = wrap(), wrap()
+    for number, batch in enumerate(np.split(draw(100, 1, shift=SHIFT)[0], 5)):
+        assert torch.equal(plain.step(batch), keeping.step(batch, ids=range(20 * number, 20 * number + 20)))
+
+
+@pytest.mark.parametrize(
+    "ids", [["7", "8"], np.array([7.0, 8.0]), torch.tensor([7, 8]), pd.Series([7, 8], [1, 0])]
+)
+@pytest.mark.parametrize(
+    "labels", [["cat", "eel"], torch.tensor([0, 2]), pd.Series(["cat", "eel"], dtype="category")]
+)
+def test_ids_and_labels_come_in_any_form(ids, labels, wrap):
+    adapter = wrap("source-only")
+    adapter.step(3 * torch.eye(6)[[0, 2]], ids=[7, 8])
+    adapter.learn(ids, labels)
+    assert (adapter.notices, adapter.health().labelled, adapter.health().served_accuracy) == ([], 2, 100)
+
+
+def test_unknown_expired_and_repeated_ids_are_reported_and_the_rest_is_used(wrap, draw):
+    adapter, (rows, labels) = wrap(), draw(8, 1)
+    adapter.max_pending = 5
+    adapter.step(rows, ids=list("abcdefgh"))
+    adapter.learn(["h"], labels[7:])
+    adapter.learn(["a", "x", "h", "g", "g", "f"], [0, 0, 0, labels[6], 0, labels[5]])
+    assert [
+        (notice.split(",")[0].split(":")[0], notice.rpartition(": ")[2]) for notice in adapter.notices
+    ] == [
+        ("2 of the ids have had a label already", "`h`, `g`"),
+        ("1 of the ids have expired", "`a`"),
+        ("1 of the ids are unknown", "`x`"),
+    ]
+    assert adapter.health().labelled == 3
+    adapter.step(rows[:2], ids=["d", "h"])
+    assert adapter.notices == [
+        "1 of the ids already wait for a label, which will score their first answer: `d`"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda each: each.learn([0, 1], ["cat", "cow"]), "the label 'cow' is unknown"),
+        (lambda each: each.learn([0, 1], [0, 3]), "a position from 0 to 2"),
+        (lambda each: each.learn([0, 1], [0]), "2 samples came with 1"),
+        (lambda each: each.learn("01", "cat"), "ids: give a list"),
+        (lambda each: each.learn([0, None], [0, 0]), "one is missing"),
+        (lambda each: each.step(torch.ones(2, 6), ids=[5]), "2 samples came with 1"),
+        (lambda each: setattr(each, "max_pending", -1), "0 or more"),
+    ],
+)
+def test_a_refused_call_changes_nothing(call, message, wrap, same):
+    adapter = wrap()
+    adapter.step(torch.eye(6)[:2], ids=[0, 1])
+    before = adapter.state_dict()
+    with pytest.raises(UserError, match=message):
+        call(adapter)
+    assert same(before, adapter.state_dict())
+
+
+def test_what_waits_is_bounded_and_saved(wrap, network, draw, tmp_path, same):
+    adapter, (rows, labels), sizes = wrap(), draw(50, 1, shift=SHIFT), []
+    adapter.max_pending = 100
+    for start in range(1000, 1400, 50):
+        adapter.step(rows, ids=range(start, start + 50))
+        sizes.append(sum(each.numel() for each in adapter.state_dict().values()))
+    assert sizes[0] < sizes[3] == sizes[-1]
+    adapter.learn(range(1300, 1310), labels[:10])
+    adapter.save(tmp_path / "m.ouda")
+    loaded = Adapter.load(tmp_path / "m.ouda", module=network)
+    for each in (adapter, loaded):
+        each.learn(range(1250, 1400), np.tile(labels, 3))
+    assert (loaded.max_pending, loaded.notices, loaded.health().labelled) == (100, adapter.notices, 100)
+    assert same(adapter.state_dict(), loaded.state_dict())
