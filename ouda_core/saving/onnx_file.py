@@ -61,7 +61,10 @@ class _Predicting(nn.Module):
 
 
 def _exportable(learner: Learner) -> list[Memory]:
-    return [memory.exportable(learner.model) for memory in learner.memories]
+    """Of copies, since a cache that is filled while tracing holds no real numbers."""
+    scratch = Learner(learner.model, learner.method)
+    scratch.restore(learner.state())
+    return [memory.exportable(learner.model) for memory in scratch.memories]
 
 
 def _refined(

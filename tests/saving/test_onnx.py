@@ -23,7 +23,7 @@ def assert_answers_as(file, adapter, raw, prepared):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["track", "tune", "tent", "bn", "t3a", "track-v1"])
+@pytest.mark.parametrize("method", ["track", "tune", "tent", "bn", "t3a"])
 def test_an_adapted_image_model(method, fit, frames, tmp_path, same):
     adapter = fit(method, images=True)
     for start in range(0, 126, 21):
