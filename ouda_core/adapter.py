@@ -207,15 +207,16 @@ class Adapter:
         return step.probabilities
 
     @exclusive()
-    def learn(self, ids: Any, labels: Any) -> None:
+    def learn(self, ids: Any, labels: Any) -> list[str]:
         """Take the true classes of samples that `step` has answered: names, or positions in `classes`.
 
         They score the answers as they were served, switch to the source model while they show harm, and
-        teach the method's memories. `notices` then names the ids that were of no use.
+        teach the method's memories. Returns the `notices`, which name the ids that were of no use.
         """
         names, positions = id_texts(ids), wrapping.label_positions(self._engine)
         known = wrapping.positions_of(listed(labels, "labels"), len(names), positions, "labels")
         self.notices = serving.learn(self._engine, names, known.tolist())
+        return self.notices
 
     @property
     def max_pending(self) -> int:

@@ -12,9 +12,11 @@ from ouda_core.monitoring.watch import Watch
 def forked(engine: Engine) -> Engine:
     """It goes on from the engine's state. The trunk, the fitted model and the source are shared."""
     live, twin = engine.live.model, copy(engine)
-    frozen = [*live.layers, *(weight for weight in live.parameters() if not weight.requires_grad)]
+    frozen = (
+        [] if engine.live.writes_weights else [each for each in live.parameters() if not each.requires_grad]
+    )
     with engine.random.active(advance=False):
-        model = deepcopy(live, {id(each): each for each in frozen})
+        model = deepcopy(live, {id(each): each for each in (*live.layers, *frozen)})
         twin.live = Learner(model, engine.blueprint.method)
     parts: dict[str, Any] = dict(model.encoder.named_children()) | {"head": model.head}
     twin.network, twin.random, twin.watch = replace(engine.network, **parts), copy(engine.random), Watch()

@@ -39,6 +39,8 @@ class Learner:
         self.memories = [each.fresh() for each in method.memories]
         self.correcting = [each for each in self.memories if each.has("correct_layer") and model.layers]
         self.learning = [each for each in self.memories if each.has("learn_from_labels")]
+        self.writes_weights = not all(each.leaves_weights for each in self.memories)
+        """Whether more of the model may change than what descends, and batch norm's statistics."""
         self.statistics = Statistics(
             batch_norms(model.encoder, cut_for(method)),
             method.settings.statistics or "source",
@@ -86,10 +88,25 @@ class Learner:
         return logits
 
     def state(self) -> dict[str, Tensor]:
-        return as_tensors(self.values())
+        return dict(self.model.state_dict(prefix="model.", keep_vars=True)) | as_tensors(
+            self._beside_the_model()
+        )
 
-    def values(self) -> Values:
-        found: Values = dict(self.model.state_dict(prefix="model.", keep_vars=True))
+    def changing(self) -> Values:
+        """The part of the state that a step can change."""
+        found = {key: value for key, value in self._beside_the_model().items() if key not in self.unchanging}
+        if self.writes_weights or self.method.descends or self.method.settings.statistics != "source":
+            found.update(self.model.state_dict(prefix="model.", keep_vars=True))
+        return found
+
+    def restore_changing(self, values: Values) -> None:
+        now = self.changing()
+        self.restore(
+            {key: value for key, value in self.state().items() if key not in now} | as_tensors(values)
+        )
+
+    def _beside_the_model(self) -> Values:
+        found: Values = {}
         for prefix, component in self._components.items():
             values_of(component, f"{prefix}.", found)
         found.update(under("optimizer", self.descent.state()))

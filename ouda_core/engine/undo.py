@@ -21,19 +21,17 @@ def all_or_nothing(learner: Learner) -> Iterator[None]:
 
     Gradients must be off.
     """
-    start, unchanging = learner.values(), learner.unchanging
     # Whole copies: `.data`, NumPy, batch norm and fused optimisers write without raising a tensor's version.
     before: Values = {
-        key: value.clone() if isinstance(value, Tensor) and key not in unchanging else value
-        for key, value in start.items()
+        key: value.clone() if isinstance(value, Tensor) else value
+        for key, value in learner.changing().items()
     }
     try:
         yield
-        after = {key: value for key, value in learner.values().items() if key not in unchanging}
-        if not _surely_finite(after) and spoilt(as_tensors(before), as_tensors(after)):
+        if not _surely_finite(after := learner.changing()) and spoilt(as_tensors(before), as_tensors(after)):
             raise NotFiniteError("the adapted state was not finite")
     except BaseException:
-        learner.restore(as_tensors(before))
+        learner.restore_changing(before)
         raise
 
 

@@ -63,6 +63,8 @@ class Memory(Component, Stateful):
     """True if `penalty` needs a live source batch, which rules out `source_free`."""
     needs_consolidation: bool = True
     """False if the memory has a `consolidate` but also works when there is no source to give it."""
+    leaves_weights: bool = False
+    """True if it never writes to the model's weights. Forks then share them, and a step need not copy them."""
     stream_options: tuple[str, ...] = ("weight",)
     """Options that do not bear on what is taken from the source, so a saved model may go on with others."""
 

@@ -202,6 +202,8 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield label_checks.keeps_a_row_for_each_sample
         yield label_checks.what_labels_teach_is_saved_and_reset
         yield label_checks.what_labels_teach_is_bounded
+    if memory.leaves_weights and memory.has("observe"):
+        yield memory_checks.leaves_the_weights_alone
     if memory.has("exportable"):
         yield memory_checks.exportable_answers_alike
     if memory.has("refine"):

@@ -51,7 +51,7 @@ def test_the_examples_run_on_small_data(page, vectors, run):
         "docs/streams.md",
         *(
             f"docs/methods/{name}.md"
-            for name in ("moments", "prototypes", "runs", "guard", "bank", "self-training")
+            for name in ("moments", "prototypes", "runs", "feedback", "guard", "bank", "self-training")
         ),
     ],
 )
@@ -100,6 +100,7 @@ def options_of(kind, name):
             for name in (*MEMORIES, "prototypes")
         ),
         ("methods/runs", "# `runs`", options_of("memory", "runs")),
+        ("methods/feedback", "# `feedback`", options_of("memory", "feedback")),
         ("methods/moments", "## Options", options_of("memory", "moments")),
     ],
 )

@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from ouda_core import Adapter
+
 
 @pytest.mark.parametrize("method", ["track", "tent", "mcc-sfd", "auto"])
 def test_a_fork_is_an_adapter_of_its_own(method, fit, frames, same, tmp_path):
@@ -21,6 +23,31 @@ def test_a_fork_is_an_adapter_of_its_own(method, fit, frames, same, tmp_path):
     parent.reset()
     assert same(fork.state_dict(), alone.state_dict())
     fork.save(tmp_path / "fork.ouda")
+
+
+WRITER = """
+from ouda_core import Entry, Memory, hookimpl
+
+class Writer(Memory):
+    def observe(self, model, target, answer):
+        model.head.bias.data += 1
+
+@hookimpl
+def ouda_register():
+    return [Entry("memory", "writer", Writer)]
+"""
+
+
+def test_a_memory_that_writes_to_frozen_weights_has_its_own(tmp_path, same):
+    (tmp_path / "writer.py").write_text(WRITER)
+    method = {"memories": ["writer"], "source_free": True}
+    parent = Adapter.wrap(
+        torch.nn.Sequential(torch.nn.Linear(2, 2)), method=method, plugins=[tmp_path / "writer.py"]
+    )
+    before, fork = parent.export(), parent.fork()
+    fork.step(torch.ones(1, 2))
+    assert same(parent.export(), before)
+    assert torch.equal(fork.export()["0.bias"], before["0.bias"] + 1)
 
 
 @pytest.mark.parametrize("method", ["track", "tent"])

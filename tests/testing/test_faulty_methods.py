@@ -52,6 +52,18 @@ def keeping(name, start, update, read=lambda value: 0, **members):
     )
 
 
+def learning(name, **members):
+    """Keeps every label, and shifts the first logit by their count."""
+    return memory(
+        setup=lambda self, model: setattr(self, name, torch.empty(0)),
+        learn_from_labels=lambda self, model, _, labels: setattr(
+            self, name, torch.cat([getattr(self, name), labels])
+        ),
+        refine=lambda self, model, target, answer: answer.logits + torch.eye(4)[0] * len(getattr(self, name)),
+        **members,
+    )
+
+
 def growing(keep, capacity):
     return keeping(
         "bank",
@@ -340,6 +352,27 @@ FAULTS = {
         (growing(lambda bank, new: torch.cat([bank, new[:1]]), 10**9), "configured smaller"),
         (keeping("_log", list, lambda log, target: [*log, len(target)]), "`self._log` still grows"),
     ],
+    "unchanging_tensors_do_not_change": [
+        (
+            keeping("total", lambda: torch.zeros(1), lambda old, _: old + 1, unchanging=("total",)),
+            "`self.total`",
+        )
+    ],
+    "leaves_the_weights_alone": [
+        (memory(observe=lambda self, model, *_: model.head.bias.mul_(2), leaves_weights=True), "`head.bias`")
+    ],
+    "exportable_answers_alike": [
+        (memory(exportable=lambda self, model: refine(lambda logits: -logits)), "departs from `predict`")
+    ],
+    "keeps_a_row_for_each_sample": [
+        (
+            learning("seen", keep_for_labels=lambda self, model, target, _: target.logits.T),
+            "one row for each",
+        ),
+        (memory(keep_for_labels=lambda self, model, target, _: target.logits), "serves only"),
+    ],
+    "what_labels_teach_is_saved_and_reset": [(learning("_seen"), "a saved and loaded copy")],
+    "what_labels_teach_is_bounded": [(learning("seen"), "`capacity` says None")],
     "works_with_a_recalled_reference": [
         (aligner(lambda target, reference: reference.trunk.sum()), "`trunk`")
     ],
@@ -360,6 +393,7 @@ def test_the_fault_is_caught(name, component, advice):
 
 def test_every_check_has_a_fault():
     hooks = dict.fromkeys(("correct_layer", "consolidate", "recall", "penalty", "observe", "refine"))
+    hooks |= {"learn_from_labels": None, "exportable": None, "leaves_weights": True, "unchanging": ("total",)}
     everything = [memory(needs_consolidation=False, **hooks), Views()]
     assert {check.name for each in everything for check in checks_for(each, any_device=True)} == set(FAULTS)
 

@@ -90,6 +90,16 @@ def observe_returns_a_notice_or_none(memory: Memory) -> None:
     Rig(memory, observe=spy).fit().play(stream())
 
 
+def leaves_the_weights_alone(memory: Memory) -> None:
+    def spy(_: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
+        weights, notice = copy_of(arguments[0].state_dict()), call()
+        key = first_difference(weights, arguments[0].state_dict())
+        require(key is None, f"`observe` writes to `{key}`, so `leaves_weights` must be False.")
+        return notice
+
+    Rig(memory, observe=spy).fit().play(stream()[:3])
+
+
 def refine_gives_logits(memory: Memory) -> None:
     def spy(_: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
         logits, shape = call(), tuple(arguments[1].logits.shape)

@@ -22,6 +22,7 @@ class Average(Memory):
         """The average forgets over at most this many samples."""
 
     options: Options
+    leaves_weights = True
 
     def setup(self, model: Model) -> None:
         self.slow = deepcopy(model).requires_grad_(False)

@@ -24,6 +24,7 @@ class Ewc(Memory):
         """With `online`, the share of the old Fisher that each step keeps."""
 
     options: Options
+    leaves_weights = True
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         share = self.options.samples / sum(len(batch) for batch in source)

@@ -29,6 +29,7 @@ class Feedback(Memory):
         """Counts as this many corrections that did not help, so that one lucky one is not trusted."""
 
     options: Options
+    leaves_weights = True
 
     def setup(self, model: Model) -> None:
         # None until the first label, so that a step has nothing to copy.

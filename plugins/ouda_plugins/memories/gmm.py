@@ -26,6 +26,7 @@ class Gmm(Memory):
         """One sample of each target sample's predicted class, or classes by the source's shares."""
 
     options: Options
+    leaves_weights = True
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         batches = [(batch.features, batch.labels, batch.logits.argmax(1)) for batch in source]

@@ -28,6 +28,7 @@ class Guard(Memory):
         """The least share of the source model's confidence that the answers must contradict."""
 
     options: Options
+    leaves_weights = True
 
     def setup(self, model: Model) -> None:
         self.trips = 0

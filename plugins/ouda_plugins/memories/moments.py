@@ -43,6 +43,7 @@ class Moments(Memory):
         """With more classes than this, their own moments would outweigh the network, and are not kept."""
 
     options: Options
+    leaves_weights = True
     needs_consolidation = False
     stream_options = tuple(set(Options.model_fields) - {"floor", "most_classes"})
 

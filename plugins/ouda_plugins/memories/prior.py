@@ -48,6 +48,7 @@ class Prior(Memory):
         on a lopsided stream at the cost of the rare classes' recall."""
 
     options: Options
+    leaves_weights = True
 
     def setup(self, model: Model) -> None:
         self.belief = Belief(model.classes, model.device)

@@ -65,6 +65,7 @@ class Prototypes(Memory):
         """Samples that come one by one are learnt from this many at a time, which spares most of the work."""
 
     options: Options
+    leaves_weights = True
     stream_options = tuple(set(Options.model_fields) - {"geometry", "shrinkage"})
 
     @property

@@ -37,6 +37,7 @@ class Runs(Memory):
         """The log-likelihood ratio that starts the smoothing: one false start in e¹⁰ samples or so."""
 
     options: Options
+    leaves_weights = True
 
     def setup(self, model: Model) -> None:
         self.belief = Belief(model)
