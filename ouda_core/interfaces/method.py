@@ -64,7 +64,7 @@ class Memory(Component, Stateful):
     needs_consolidation: bool = True
     """False if the memory has a `consolidate` but also works when there is no source to give it."""
     leaves_weights: bool = False
-    """True if it never writes to the model's weights. Forks then share them, and a step need not copy them."""
+    """True if it never writes to the model's weights. Forks then share them, and no step copies them."""
     stream_options: tuple[str, ...] = ("weight",)
     """Options that do not bear on what is taken from the source, so a saved model may go on with others."""
 

@@ -13,6 +13,8 @@ class Sfd(Memory):
     """Keeps the features of source samples where the source-only model put them."""
 
     needs_source = True
+    leaves_weights = True
+    unchanging = ("teacher_features",)
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         # The teacher and its inputs never change, so it runs once and only its answers are kept.
