@@ -61,7 +61,7 @@ class _Predicting(nn.Module):
 
 
 def _exportable(learner: Learner) -> list[Memory]:
-    """Of copies, since a cache that is filled while tracing holds no real numbers."""
+    """Of copies, so that tracing can leave nothing behind in the live ones."""
     scratch = Learner(learner.model, learner.method)
     scratch.restore(learner.state())
     return [memory.exportable(learner.model) for memory in scratch.memories]
@@ -111,6 +111,7 @@ def _require_exportable(engine: Engine) -> None:
 
 def _traced(engine: Engine, module: nn.Module, example: Tensor) -> bytes:
     try:
+        module(example)  # So that caches are filled with real numbers.
         with _quiet():
             program = torch.onnx.export(
                 module,
