@@ -30,8 +30,8 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
         raise UserError(
             "`ouda predict` adapts nothing: `method`, `source` and `labels` belong to `ouda adapt`"
         )
-    refuse_suffix(out, FOREIGN_TABLES, "a CSV file")
     _protect_inputs(request, out)
+    refuse_suffix(out, FOREIGN_TABLES, "a CSV file")
     claim(out, overwrite=overwrite)
     feed = _open_feed(request, report, scoring=True)
     engine = _open_engine(request, report)

@@ -28,6 +28,8 @@ class Score:
 
 
 def score(answers: Path, file: LabelFile) -> Score:
+    if not file.labels:
+        raise UserError(" ".join(["labels: there is none in the file.", *file.notes]))
     found: dict[str, tuple[str, str]] = {}
     classes, repeated = set[str](), []
     for name, served, source in _rows(answers):
@@ -43,7 +45,7 @@ def score(answers: Path, file: LabelFile) -> Score:
         )
     spelling = {loosely(name): name for name in classes} | {name: name for name in classes}
     written = (file.labels[name] for name in found)
-    truth = np.array([spelling.get(each) or spelling.get(loosely(each), each) for each in written])
+    truth = np.array([spelling.get(each) or spelling.setdefault(loosely(each), each) for each in written])
     if classes.isdisjoint(truth):
         raise UserError(
             f"the labels have the classes {listing(sorted(set(truth)))}, but the answers have "
@@ -78,16 +80,20 @@ def _rows(answers: Path) -> Iterator[tuple[str, ...]]:
             text.seek(0)
             # A spreadsheet may have saved it again, with its own separator.
             reader = csv.DictReader(text, delimiter=max(",;\t", key=first.count), strict=True)
-            reader.fieldnames = [name.strip() for name in reader.fieldnames or ()]
+            reader.fieldnames = [name.strip().casefold() for name in reader.fieldnames or ()]
             if missing := [name for name in _NEEDED if name not in reader.fieldnames]:
                 raise UserError(
-                    f"{answers} has no column `{missing[0]}`: give first the CSV that `ouda adapt` wrote, "
-                    "and then the labels"
+                    f"{answers} has no column `{missing[0]}` in its first line: give first the CSV that "
+                    "`ouda adapt` wrote, and then the labels"
                 )
             for row in reader:
-                if any(row[name] is None for name in _NEEDED):
-                    raise UserError(f"{answers}, line {reader.line_num}: the row is cut short")
-                yield tuple(from_text(row[name].strip()) for name in _NEEDED)
+                cells = tuple(from_text((row[name] or "").strip()) for name in _NEEDED)
+                if all(cells):
+                    yield cells
+                elif any(cells):
+                    raise UserError(
+                        f"{answers}, line {reader.line_num}: the row lacks its sample or an answer"
+                    )
     except OSError as error:
         raise UserError(f"{answers} cannot be read: {error.strerror}") from error
     except UnicodeError:

@@ -20,21 +20,24 @@ from ouda_core.support.errors import UserError
 _COMPARED = 0.25
 # A lone sample costs it a whole pass.
 _COMPARED_IF_LONE = 0.1
+# A batch of so few numbers costs no more than a part of it.
+_COMPARED_WHOLE = 1024
 # Multiples of the golden ratio spread evenly, and keep step with no period of the stream.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
 def serve(engine: Engine, batch: Arrival, ids: Sequence[str | None] | None, *, with_source: bool) -> Outcome:
     """Adapt to a batch and answer it. What was served is kept under each of `ids` that is not None."""
-    watch = engine.watch
+    watch, steps = engine.watch, engine.steps
     outcome = engine.step(batch, with_source=with_source or ids is not None or watch.fallback)
     adapted = outcome.logits
     if watch.fallback:
         outcome = replace(outcome, logits=batch.source_logits())
     answers = _classes(outcome.logits)
     assert batch.inputs is not None
-    rows = gauged_rows(engine, batch.inputs, batch.plain) if watch.gauge else None
-    watch.see(len(answers), rows, _changed(engine, batch, answers))
+    if engine.steps > steps:  # A step that was undone leaves no trace but its ids.
+        rows = gauged_rows(engine, batch.inputs, batch.plain) if watch.gauge else None
+        watch.see(len(answers), rows, _changed(engine, batch, answers))
     if ids is None:
         return outcome
     kept = [each.cpu().numpy() for each in engine.remember(outcome)]
@@ -73,16 +76,20 @@ def _changed(engine: Engine, batch: Arrival, answers: np.ndarray) -> np.ndarray 
     """For all of the answers or for some, whether the source model's differ."""
     if not engine.blueprint.method.adapts:
         return np.zeros(len(answers))
-    if not batch.has_source_answer:
+    inputs, network = batch.inputs, engine.network
+    if batch.has_source_answer:
+        return answers != _classes(batch.source_logits())
+    if not isinstance(inputs, Tensor) or (isinstance(network, OwnNetwork) and network.body.mixes_samples):
+        # Such a batch cannot be taken apart, so some batches are compared whole.
+        if (engine.steps - 1) * _GOLDEN % 1 >= _COMPARED:
+            return None
+    elif len(answers) == 1 or inputs.numel() > _COMPARED_WHOLE:
         share = _COMPARED if len(answers) > 1 else _COMPARED_IF_LONE
         rows = np.flatnonzero((engine.watch.samples + np.arange(len(answers))) * _GOLDEN % 1 < share)
         if not len(rows):
             return None
-        mixes = isinstance(engine.network, OwnNetwork) and engine.network.body.mixes_samples
-        # A table's rows cost no more all at once.
-        if isinstance(batch.inputs, Tensor) and batch.inputs.ndim > 2 and not mixes:
-            plain = None if batch.plain is None else batch.plain[rows]
-            batch, answers = engine.receive(batch.inputs[rows], plain), answers[rows]
+        plain = None if batch.plain is None else batch.plain[rows]
+        batch, answers = engine.receive(inputs[rows], plain), answers[rows]
     with suppress(UserError):  # The batch has been answered, whatever the source model makes of it.
         return answers != _classes(batch.source_logits())
     return None

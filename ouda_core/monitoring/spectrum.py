@@ -11,6 +11,8 @@ _OCTAVES = {1: 8, 2: 4}
 """Bands along each axis, by the number of axes. With more axes there are two."""
 # Energies below this part of a sample's total are rounding, such as the colour of a grey picture.
 _QUIET = 1e-7
+# Brightness and two differences of colour, which vary on their own where red, green and blue do not.
+_COLOURS = fft.dct(np.eye(3), axis=0, norm="ortho")
 
 
 def spectrum(samples: np.ndarray) -> np.ndarray:
@@ -20,8 +22,7 @@ def spectrum(samples: np.ndarray) -> np.ndarray:
     centre = [slice(max(0, (size - side) // 2), (size + side) // 2) for size in samples.shape[2:]]
     cropped = samples[:, :, *centre].astype(np.float64, order="C")
     if samples.shape[1] == 3:
-        # Brightness and two differences of colour, which vary on their own where red, green and blue do not.
-        cropped = fft.dct(cropped, axis=1, norm="ortho", overwrite_x=True)
+        cropped = (_COLOURS @ cropped.reshape(len(cropped), 3, -1)).reshape(cropped.shape)
     cosines = fft.dctn(cropped, axes=axes, norm="ortho", overwrite_x=True).reshape(*cropped.shape[:2], -1)
     means = cosines[..., 0] / cosines.shape[-1] ** 0.5
     energies = (np.square(cosines) @ _bands(cropped.shape[2:])).reshape(len(samples), -1)

@@ -33,13 +33,13 @@ from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import plain_mode
 from ouda_core.support.own.fields import Fields
-from ouda_core.support.own.head import SomeLogits, kept_positions
+from ouda_core.support.own.head import kept_positions
 from ouda_core.support.own.module import UpToHead
 from ouda_core.support.versions import VERSION
 from ouda_core.trunk.cut import as_module
 
 FORMAT = 2
-"""Of estimators, dict inputs and limited heads. Other models are written as format 1, which has none."""
+"""Format 1 is the same without estimators, dict inputs, limited heads, the gauge and the watch."""
 MODEL_FILE = "an ouda model (`ouda export` and `save_onnx` write ONNX)"
 _METADATA_KEY = "ouda"
 
@@ -96,9 +96,8 @@ def save_model(
     network |= under("head", within("model.head", fitted))
     body, head = engine.network.body, engine.network.head
     packing = body.packing if isinstance(body, UpToHead) else None
-    needs_newer = packing or isinstance(body, Estimator) or isinstance(head, SomeLogits)
     description = Description(
-        format=FORMAT if needs_newer else 1,
+        format=FORMAT,
         kept=kept_positions(head),
         fields=packing if isinstance(packing, Fields) else None,
         estimator=body.reading if isinstance(body, Estimator) else None,

@@ -47,7 +47,7 @@ def _memories(facts: Facts) -> list[dict[str, Any]]:
     inside = [] if facts.inputs.kind in ("vectors", "tokens") else [{"name": "moments"}]
     return [
         *inside,
-        _prototypes(facts) | {"wait": _has_own_head(facts), "gather": 8},
+        _prototypes(facts) | {"wait": _has_own_head(facts), "gather": 16, "compact_above": 100},
         {"name": "feedback"},
         {"name": "runs"},
     ]

@@ -124,7 +124,11 @@ def test_the_reason_for_declining_is_the_one_that_holds(fit, world):
 @pytest.mark.parametrize(
     ("override", "label", "memories"),
     [
-        ("method.memories.prototypes.horizon=60", "auto → track", ["moments", "prototypes", "runs"]),
+        (
+            "method.memories.prototypes.horizon=60",
+            "auto → track",
+            ["moments", "prototypes", "feedback", "runs"],
+        ),
         ("method.memories.prior.shares=stream", "auto → track-v1", ["prototypes", "guard", "prior"]),
         ("method.memories.0.follow=shift", "auto → track-v1", ["prototypes", "guard", "prior"]),
     ],

@@ -93,7 +93,7 @@ def test_the_correction_ends_with_the_drift(wrap):
     assert torch.equal(adapter.predict(inputs), adapter.predict(inputs, adapted=False))
 
 
-def test_the_source_model_runs_only_for_those_who_ask(network):
+def test_the_source_model_runs_on_a_quarter_unless_someone_asks(network):
     passes = []
 
     class Counted(nn.Sequential):
@@ -105,7 +105,7 @@ def test_the_source_model_runs_only_for_those_who_ask(network):
     adapter.step(pictures(mixed(36), faded=True))
     passes.clear()
     adapter.step(pictures(mixed(36), faded=True))
-    assert passes == [36]
+    assert passes == [36, 9]
 
 
 def test_mixed_gives_a_first_batch_what_batch_statistics_give(wrap):
@@ -209,3 +209,23 @@ def test_fill_values_do_not_move_the_other_rows_answers(table, batch_size, fill)
             torch.cat([table.step(each) for each in torch.tensor(values).split(batch_size)]).argmax(1)
         )
     assert (answers[0] != answers[1])[kept].float().mean() < 0.01
+
+
+def test_lone_pictures_are_taken_in_together_and_saved_while_they_wait(same):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.BatchNorm2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2, 3))
+    method = {
+        "memories": [{"name": "moments", "mixed": True, "gather": 4, "horizon": 10**9}],
+        "source_free": True,
+    }
+    singly, together, resumed = (Adapter.wrap(module, shape=(2, 5, 5), method=method) for _ in range(3))
+    pictures = 3 * torch.randn(5, 2, 5, 5) + 2
+    for picture in pictures[:3]:
+        singly.step(picture[None])
+    resumed.load_state_dict(singly.state_dict())
+    for picture in pictures[3:]:
+        assert torch.equal(singly.step(picture[None]), resumed.step(picture[None]))
+    together.step(pictures)
+    assert same(singly.state_dict(), resumed.state_dict())
+    torch.testing.assert_close(singly.predict(pictures), together.predict(pictures))
+    assert not torch.allclose(singly.predict(pictures), singly.predict(pictures, adapted=False), atol=0.01)

@@ -85,7 +85,9 @@ def test_the_prior_can_favour_common_classes(plain_model, batch, answer):
 
 def test_a_step_whitens_its_batch_once(fit, world, monkeypatch):
     adapter, place, calls = fit("method={memories: [prototypes], source_free: true}"), Geometry.place, []
-    monkeypatch.setattr(Geometry, "place", lambda *arguments: calls.append(1) or place(*arguments))
+    monkeypatch.setattr(
+        Geometry, "place", lambda *arguments: calls.append(len(arguments[1])) or place(*arguments)
+    )
     for _ in range(3):
-        adapter.step(world.draw(world.shuffled(36)))
-    assert len(calls) == 3
+        adapter.step(world.draw(world.shuffled(72)))
+    assert calls.count(72) == 3

@@ -133,7 +133,7 @@ def test_score_reads_labels_as_people_save_them(how, cli):
 
 
 def test_score_says_what_it_left_out(cli):
-    Path("a.csv").write_text(ANSWERS + "b,cat,1,cat\n")
+    Path("a.csv").write_text(ANSWERS.replace("sample", "Sample") + "  \nb,cat,1,cat\n")
     write_labels({"-a": "Cat", "b": "dog", "c": "NA", "d": "cow", "e": "cat"})
     out = cli("score", "a.csv", "labels.csv").out
     for part in (
@@ -153,7 +153,8 @@ def test_score_says_what_it_left_out(cli):
         (ANSWERS, "sample,label\nb,cat\nb,dog\n", "`b` is both `cat` and `dog`"),
         (ANSWERS, "sample,one,two\nb,cat,dog\n", "Name the one with the classes"),
         ("sample,label\nb,cat\n", ANSWERS.replace(",prediction", ",label"), "no column `prediction`"),
-        (ANSWERS + "e,ca", "sample,label\nb,cat\n", "line 6: the row is cut short"),
+        (ANSWERS + "e,ca", "sample,label\nb,cat\n", "line 6: the row lacks"),
+        (ANSWERS, "sample,label\n", "there is none"),
     ],
 )
 def test_score_refuses_with_the_cause(answers, labels, message, cli):

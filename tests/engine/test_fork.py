@@ -66,3 +66,27 @@ def test_forks_share_what_is_frozen(method, fit, frames):
     }
     assert own <= {"sums", "goal", "means", "squares", "forecasts"}
     assert "factor" not in own
+
+
+def test_offsets_in_16_bits_answer_as_those_in_32(fit, target):
+    def answers(**options):
+        adapter = fit(
+            {"memories": [{"name": "prototypes", "cautious": False, **options}], "source_free": True}
+        )
+        return torch.cat([adapter.step(target) for _ in range(10)]), adapter.state_dict()["memories.0.sums"]
+
+    (full, _), (compact, kept) = answers(), answers(compact_above=2)
+    assert kept.dtype == torch.float16
+    torch.testing.assert_close(compact, full, rtol=0, atol=5e-3)
+
+
+def test_lone_samples_are_learnt_from_as_one_batch(fit, frames, same):
+    memories = [{"name": "prototypes", "gather": 4}]
+    singly, together = (fit({"memories": memories, "source_free": True}, images=True) for _ in range(2))
+    for frame in frames[:4]:
+        singly.step([frame])
+    together.step(frames[:4])
+    assert together.state_dict()["memories.0.sums"].abs().sum() > 0
+    torch.testing.assert_close(
+        singly.state_dict()["memories.0.sums"], together.state_dict()["memories.0.sums"], atol=1e-2, rtol=1e-3
+    )

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
@@ -47,7 +46,6 @@ def survives_saving(adapter, module, inputs, folder):
     adapter.save(folder / "a.ouda")
     assert torch.equal(Adapter.load(folder / "a.ouda", module=module).step(inputs), adapter.step(inputs))
     module.load_state_dict(adapter.export())
-    return json.loads(safe_open(folder / "a.ouda", "np").metadata()["ouda"])["format"]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,7 @@ def test_logits_are_found_in_a_tuple_or_a_dict(finish, tmp_path):
     module(inputs)  # Leaves a kept activation with a history.
     adapter = Adapter.wrap(module)
     assert torch.allclose(adapter.predict(inputs), module.logits(inputs).softmax(1), atol=1e-6)
-    assert survives_saving(adapter, module, inputs, tmp_path) == 1
+    survives_saving(adapter, module, inputs, tmp_path)
 
 
 def test_a_second_head_is_not_taken_for_the_classifier():
@@ -97,7 +95,7 @@ def test_answers_are_limited_to_some_classes(finish, classes, expected, method, 
     adapter = Adapter.wrap(module, classes=classes, method=method)
     assert torch.allclose(adapter.predict(inputs), expected(module.logits(inputs)).softmax(1), atol=1e-6)
     assert classes is None or adapter.classes == ("e", "a", "c")
-    assert survives_saving(adapter, module, inputs, tmp_path) == 2
+    survives_saving(adapter, module, inputs, tmp_path)
 
 
 def test_limited_and_repeated_classes_from_the_command_line(own_code, cli, made, rows):
@@ -197,7 +195,7 @@ def test_a_dict_of_tensors(kind, method, tmp_path):
     floats = Adapter.wrap(module, shape={"image": (3, 8, 8), "age": ()}, method=method)
     expected = TakesSeveral.forward(module, batch["image"], batch["age"]).softmax(1)
     assert torch.allclose(floats.predict(batch), expected, atol=1e-5)
-    assert survives_saving(adapter, module, batch, tmp_path) == 2
+    survives_saving(adapter, module, batch, tmp_path)
     for wrong, message in [
         (batch["image"], "takes a dict with `image`, `age`, `shop`"),
         (batch | {"age": batch["age"][:5]}, "has 5 samples"),

@@ -60,10 +60,8 @@ def test_only_an_observed_adapter_gets_a_folder(model, target, recorder, tmp_pat
     assert [record["samples"] for record in seen(observed.folder)[0]] == [len(target)]
 
 
-@pytest.mark.parametrize(("memories", "unobserved"), [([], 0), (["guard"], 1)])
-def test_the_source_model_answers_once_at_most(
-    cli, fit, made, target, recorder, monkeypatch, memories, unobserved
-):
+@pytest.mark.parametrize("memories", [[], ["guard"]])
+def test_the_source_model_answers_once_at_most(cli, fit, made, target, recorder, monkeypatch, memories):
     fit({"aligners": ["entropy"], "memories": memories, "source_free": True}).save("a.ouda")
     answer, asked = Engine.answer, []
 
@@ -73,6 +71,6 @@ def test_the_source_model_answers_once_at_most(
 
     monkeypatch.setattr(Engine, "answer", counted)
     Adapter.load("a.ouda").step(torch.tensor(target))
-    assert sum(asked) == unobserved
+    assert sum(asked) == 1
     cli("adapt", "a.ouda", made / "target.npz", "--plugin", recorder, "--out", "a.csv")
-    assert sum(asked) == unobserved + 1
+    assert sum(asked) == 2

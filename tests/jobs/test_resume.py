@@ -45,10 +45,10 @@ def during_step(monkeypatch):
     def during_step(number, action):
         step, pending = Engine.step, [action]
 
-        def interrupted(engine, *arguments):
+        def interrupted(engine, *arguments, **options):
             if engine.steps + 1 == number and pending:
                 pending.pop()()
-            return step(engine, *arguments)
+            return step(engine, *arguments, **options)
 
         monkeypatch.setattr(Engine, "step", interrupted)
 

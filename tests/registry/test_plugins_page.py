@@ -87,7 +87,7 @@ def test_the_commands_that_start_other_programs(follow, workplace, monkeypatch):
 
 def test_the_reference_names_every_hook_class_and_member():
     words = {name for name in vars(hooks) if name.startswith("ouda_")}
-    for name in set(ouda_core.__all__) - {"Adapter", "run", "read_image"}:
+    for name in set(ouda_core.__all__) - {"Adapter", "Health", "run", "read_image"}:
         thing = getattr(ouda_core, name)
         words.add(name)
         if isinstance(thing, type):

@@ -62,13 +62,14 @@ def test_a_file_of_format_1_loads(tmp_path):
     assert torch.allclose(adapter.step(sample), torch.tensor([[2.0, 2.5]]).softmax(1))
 
 
-def test_what_is_saved_today_has_the_keys_of_format_1(tmp_path):
+def test_what_is_saved_today_adds_only_the_watch_to_format_1(tmp_path):
     Adapter.load(write(tmp_path / "old.ouda")).save(tmp_path / "new.ouda")
     with safe_open(tmp_path / "new.ouda", "pt") as saved:
-        assert set(saved.keys()) == {*TENSORS, "live.random"}
+        watch = ("counts", "comparison", "capital", "input", "changed", "pending.limit")
+        assert set(saved.keys()) == {*TENSORS, "live.random", *(f"live.watch.{each}" for each in watch)}
         description = json.loads(saved.metadata()["ouda"])
     assert description.keys() == {*json.loads(DESCRIPTION), "class_counts"}
-    assert description["format"] == 1
+    assert description["format"] == 2
 
 
 @pytest.mark.parametrize(

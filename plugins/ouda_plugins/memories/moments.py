@@ -37,7 +37,7 @@ class Moments(Memory):
         """A column's value is wild, like a sensor's fill value, if it is this many deviations off."""
         floor: PositiveFloat = 0.01
         """Added to variances, in units of the source's, so that a silent channel is not amplified."""
-        gather: PositiveInt = 8
+        gather: PositiveInt = 16
         """Pictures that come one by one are taken in this many at a time, which spares most of the work."""
         most_classes: PositiveInt = 100
         """With more classes than this, their own moments would outweigh the network, and are not kept."""

@@ -63,6 +63,8 @@ class Prototypes(Memory):
         """How many samples that mean covers: in many dimensions a dozen are enough."""
         gather: PositiveInt = 1
         """Samples that come one by one are learnt from this many at a time, which spares most of the work."""
+        compact_above: PositiveInt | None = None
+        """With more classes, under `cosine`, their offsets are kept in 16 bits: they are most of a fork."""
 
     options: Options
     leaves_weights = True
@@ -111,8 +113,17 @@ class Prototypes(Memory):
             jump=options.jump,
             latest=options.latest,
         )
-        self.sums = torch.zeros_like(self.space.means)
+        self._forget()
+
+    def _forget(self) -> None:
+        means, most = self.space.means, self.options.compact_above
+        compact = most is not None and len(means) > most and self.options.geometry == "cosine"
+        self.sums = torch.zeros_like(means, dtype=torch.float16 if compact else None)
+        """In 16 bits they are divided by the counts, since so few bits would round their decay away."""
         self.counts = torch.zeros_like(self.space.counts)
+
+    def _full_sums(self) -> Tensor:
+        return self.sums.float() * self.counts[:, None] if self.sums.dtype == torch.float16 else self.sums
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         fitted = self._fitted_logits(target, answer.logits)
@@ -149,8 +160,10 @@ class Prototypes(Memory):
         assignments = assign()
         if self.options.follow != "shift":
             count, horizon = len(target), self.options.horizon * model.classes
+            sums = decayed(self._full_sums(), count, horizon) + assignments.T @ (points - self.shift.value)
             self.counts = decayed(self.counts, count, horizon) + assignments.sum(0)
-            self.sums = decayed(self.sums, count, horizon) + assignments.T @ (points - self.shift.value)
+            compact = self.sums.dtype == torch.float16
+            self.sums = (sums / self.counts.clamp_min(1e-20)[:, None]).half() if compact else sums
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
             return self._act_on(1.0, "")
@@ -183,7 +196,7 @@ class Prototypes(Memory):
         if trust > 0:
             self.declined = self.declined and trust < 1
             return None
-        self.sums, self.counts = torch.zeros_like(self.sums), torch.zeros_like(self.counts)
+        self._forget()
         was_declined, self.declined = self.declined, True
         return None if was_declined else Notice(f"the prototypes decline to adapt while {reason}")
 
@@ -195,7 +208,7 @@ class Prototypes(Memory):
 
     def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
         worth, placed = self.options.source_worth, target.once(self._place)
-        prototypes = (worth * self.space.means + self.sums) / (worth + self.counts[:, None])
+        prototypes = (worth * self.space.means + self._full_sums()) / (worth + self.counts[:, None])
         scores = self.space.scores(placed.points - self.shift.value, prototypes)
         if self.options.head == "replace":
             return scores
