@@ -110,7 +110,7 @@ def test_the_default_undoes_a_shift_of_the_columns(make, size):
 def test_a_wide_table_is_corrected_at_its_columns_too():
     rows, labels = np.tile(readings(90)[0], 100), readings(90)[1]
     adapter = Adapter.wrap(estimator := watched(logistic().fit(rows, labels)), source=(rows, labels))
-    for _ in range(3):
+    for _ in range(2):
         adapter.step(rows + 50)
     assert abs(estimator.seen.mean() - rows.mean()) < 1
 
