@@ -24,6 +24,8 @@ _FEWEST_OF_A_CLASS = 5
 # The deviation of |z| for a normal z.
 _SPREAD_UNIT = (1 - 2 / np.pi) ** 0.5
 _LOOKS_AT_THE_SOURCE = 250
+# As long a stream of the same kind would pass the source's own largest shift every second time.
+_MARGIN = 1.25
 _MOST_ROTATED = 256
 # The share of the source that chooses the principal directions, and the least deviation along one.
 _TURNING, _QUIETEST = 1 / 3, 0.1
@@ -66,7 +68,7 @@ class Gauge:
         for piece in np.array_split(moments, np.clip(2 * len(rows) // HORIZON, 1, _LOOKS_AT_THE_SOURCE)):
             recent = recent.after(piece)
             if recent.samples >= HORIZON:
-                normal = np.maximum(normal, gauge._unexplained(recent.mean)[0])
+                normal = np.maximum(normal, _MARGIN * gauge._unexplained(recent.mean)[0])
         return replace(gauge, normal=normal)
 
     def moments(self, rows: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def _increments(looks: Looks, key: str) -> tuple[np.ndarray, np.ndarray]:
 
 def drift(looks: Looks) -> Figure:
     figure, axes = _over_time(looks, "times the limit", "drift of the input", "alarm")
-    plotting.line(axes, *_series(looks, "drift"), 1)
+    plotting.line(axes, *_series(looks, "drift"), 1).set(linestyle="-", marker="" if len(looks) > 1 else "o")
     plotting.baseline(axes, 1)
     axes.set_ylim(0, max(axes.get_ylim()[1], 1.2))
     return figure
