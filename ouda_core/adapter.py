@@ -47,7 +47,7 @@ class Adapter:
         self._driver = Driver(engine, registry.observers)
         self._samples = 0
         self._written: set[Path] = set()
-        self.notices = [*notices, *engine.notes]
+        self.notices = [*notices, *engine.notes, *engine.watch.notes]
         """What the last `fit`, `wrap`, `load`, `step`, `learn` or export had to report."""
 
     @classmethod
@@ -208,7 +208,7 @@ class Adapter:
 
     @exclusive()
     def learn(self, ids: Any, labels: Any) -> list[str]:
-        """Take the true classes of samples that `step` has answered: names, or positions in `classes`.
+        """Take the true classes of samples that `step` has answered, by name or as the source gave them.
 
         They score the answers as they were served, switch to the source model while they show harm, and
         teach the method's memories. Returns the `notices`, which name the ids that were of no use.
@@ -277,11 +277,16 @@ class Adapter:
         """Return to what `state_dict` gave."""
         before = self.state_dict()
         try:
+            if missing := (self._engine.live.unchanging & before.keys()) - state.keys():
+                raise LookupError(f"it lacks `{min(missing)}`")
             with plain_mode(self._engine.device):
                 self._engine.restore(copy_of(state))
-        except (RuntimeError, LookupError) as error:
+        except Exception as error:
             self._engine.restore(before)
-            raise UserError(f"this is not the state of an adapter like this one: {error}") from error
+            raise UserError(
+                f"this is not the state of an adapter like this one ({error!s:.200}). If it is from an "
+                "earlier ouda, choose the method that it had then, which `ouda list methods` names"
+            ) from error
 
     def _prepared(self, batch: Any) -> Inputs:
         with plain_mode(self._engine.device):

@@ -25,6 +25,8 @@ class Method:
     settings: MethodSettings
     aligners: list[Chosen[Aligner]]
     memories: list[Chosen[Memory]]
+    earlier: str | None = None
+    """The name of what these names once stood for."""
 
     @property
     def label(self) -> str:
@@ -71,7 +73,7 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     if written.get("name") is None and not any(_is_list(written.get(key)) for key in _LISTS):
         written["name"] = "auto"
     names, composition = _expand(resolver, written, facts, ())
-    composition.pop(_EARLIER, None)
+    earlier = composition.pop(_EARLIER, None)
     if any(isinstance(written.get(key), list | str) for key in _LISTS):
         names = ()  # With other components it is no longer the method of that name.
     settings = validated(MethodSettings, composition, resolver.document, KEY)
@@ -94,7 +96,7 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
         "statistics": settings.statistics or ("batch" if method.descends and adapt != "none" else "source"),
         "head": settings.head or ("train" if method.descends and method.has_reference else "frozen"),
     }
-    return Method(names, settings.model_copy(update=defaults), method.aligners, method.memories)
+    return Method(names, settings.model_copy(update=defaults), method.aligners, method.memories, earlier)
 
 
 def _is_list(written: Any) -> bool:

@@ -13,6 +13,8 @@ from ouda_core.deploy.request import JobSettings
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.job import Job
 from ouda_core.jobs.snapshots import Snapshots
+from ouda_core.monitoring.pending import id_text
+from ouda_core.support.errors import UserError
 
 
 class Adaptation(Job[Batch]):
@@ -41,8 +43,18 @@ class Adaptation(Job[Batch]):
         self.labels = LateLabels(engine, labels, settings.label_delay, progress.get("labels", {}))
         self.answers, self._snapshots, self._report = answers, snapshots, report
         self._health_every = settings.health_every
-        if settings.max_pending is not None:
-            engine.watch.pending.set_limit(settings.max_pending)
+        if settings.max_pending and not named and settings.labels is None:
+            raise UserError(
+                "max_pending: the samples have only row numbers, which a later job would take for its own. "
+                "Give the table a column `id`"
+            )
+        pending = engine.watch.pending
+        pending.set_limit(pending.limit if settings.max_pending is None else settings.max_pending)
+        if named and settings.label_delay >= pending.limit > 0:
+            raise UserError(
+                f"label_delay: labels would come after their ids have expired, as only {pending.limit:,} are "
+                "kept. Give a larger `max_pending`"
+            )
         wanted = settings.labels is not None or bool(settings.max_pending) or engine.watch.pending.is_used
         self._keeps_all = named and wanted
 
@@ -56,15 +68,16 @@ class Adaptation(Job[Batch]):
 
     def _adapt(self, item: Batch) -> None:
         if item.reset:
-            self.driver.engine.reset()
+            self.driver.engine.reset(keep_watch=True)
+        names = list(map(id_text, item.names)) if self._keeps_all or self.labels else ()
         batch, answers = self.driver.engine.receive(item.inputs), self.answers
-        with self.driver.step(batch, self._ids(item.names), with_source=True) as step:
+        with self.driver.step(batch, self._ids(names), with_source=True) as step:
             self.journals["predictions"].write(
                 answers.record(item, step.probabilities, batch.source_logits())
             )
             self.tell(step.outcome.messages)
         answered = answers.total("answers")
-        self.tell(self.labels.after(item.names, answered))
+        self.tell(self.labels.after(names, answered))
         if answered - self.log.logged >= self._health_every:
             self._look()
 

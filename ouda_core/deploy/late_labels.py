@@ -12,6 +12,7 @@ from ouda_core.config.components import Resolver
 from ouda_core.engine import serving
 from ouda_core.engine.engine import Engine
 from ouda_core.inputs.classes import listing, match_classes
+from ouda_core.monitoring.pending import id_text
 from ouda_core.support.errors import UserError
 from ouda_core.support.spreadsheet import from_text
 
@@ -33,11 +34,11 @@ class LabelFile:
         labels: dict[str, str] = {}
         for row in np.flatnonzero(samples.labels >= 0).tolist() if samples.labels is not None else ():
             assert samples.labels is not None
-            name = from_text(str(row if samples.names is None else samples.names[row]))
+            name = id_text(from_text(str(row if samples.names is None else samples.names[row])))
             label = from_text(samples.classes[samples.labels[row]])
             if labels.setdefault(name, label) != label:
                 raise UserError(f"labels: `{name}` is both `{labels[name]}` and `{label}`. Keep one of them")
-        return cls(labels, list(samples.notes))
+        return cls(labels, [*samples.notes, *["There is no label in the file."] * (not labels)])
 
     def positions(self, classes: Sequence[str], *, skip_unknown: bool) -> dict[str, int]:
         present = list(dict.fromkeys(self.labels.values()))
@@ -66,9 +67,11 @@ class LateLabels:
         return name in self._labels and name not in self._taken
 
     def start(self, names: Sequence[str] | None) -> list[str]:
-        """Hand in the labels of what an earlier job has answered. `names` are those of this job's input."""
+        """Hand in the labels of what an earlier job has answered. `names` are those of this job's input,
+        or None if it has only row numbers."""
         earlier = [name for name in self._labels if name in self._engine.watch.pending]
-        if both := sorted(set(earlier).intersection(map(str, names or ()))):
+        own = filter(str.isdecimal, earlier) if names is None else map(id_text, map(str, names))
+        if both := sorted(set(earlier).intersection(own)):
             raise UserError(
                 f"labels: {listing(both, 5)} may mean samples of this input, or those of the same names that "
                 "the model has answered before. Give each sample a name of its own, or start from a model "

@@ -12,6 +12,7 @@ import numpy as np
 from ouda_core.deploy.late_labels import LabelFile
 from ouda_core.inputs.classes import listing, loosely
 from ouda_core.jobs.snapshots import Snapshots
+from ouda_core.monitoring.pending import id_text
 from ouda_core.monitoring.verdict import Comparison
 from ouda_core.support.errors import UserError
 from ouda_core.support.spreadsheet import from_text
@@ -29,11 +30,12 @@ class Score:
 
 def score(answers: Path, file: LabelFile) -> Score:
     if not file.labels:
-        raise UserError(" ".join(["labels: there is none in the file.", *file.notes]))
+        raise UserError(" ".join(["labels:", *file.notes]))
     found: dict[str, tuple[str, str]] = {}
     classes, repeated = set[str](), []
     for name, served, source in _rows(answers):
         classes |= {served, source}
+        name = id_text(name)
         if name in found:
             repeated.append(name)
         elif name in file.labels:

@@ -280,12 +280,13 @@ class Engine:
             self.live.restore(before)
         return reference
 
-    def reset(self) -> None:
-        """Return to the model as fitted."""
+    def reset(self, *, keep_watch: bool = False) -> None:
+        """Return to the model as fitted. A job keeps its record of the stream."""
         with self.random.active(advance=False):
             self.live.restore(self.fitted.state())
         self.random, self.steps = self._stream_random(), 0
-        self.watch.restore({})
+        if not keep_watch:
+            self.watch.restore({})
 
     def state(self) -> dict[str, Tensor]:
         """All that changes on the stream. The tensors are the live ones."""

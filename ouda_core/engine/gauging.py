@@ -15,11 +15,11 @@ _MOST_CHANNELS = 64
 def gauged_rows(engine: Engine, inputs: Inputs, outputs: Tensor | None) -> np.ndarray:
     """A table's measurements, a picture's spectrum, or else the source model's features.
 
-    `outputs` are the plain trunk's, if they are at hand.
+    A table's gaps are NaN. `outputs` are the plain trunk's, if they are at hand.
     """
     spec = engine.blueprint.inputs
     if isinstance(inputs, Table):
-        return inputs.measured.cpu().numpy()
+        return inputs.exact
     if engine.network.prepare:
         with engine.random.active(advance=False):
             outputs = engine.trunk(inputs) if outputs is None else outputs
@@ -41,7 +41,13 @@ class SourceGauging:
 
     def add(self, inputs: Inputs, outputs: Tensor | None, labels: Tensor) -> None:
         if self.is_needed:
-            self._rows.add(gauged_rows(self._engine, inputs, outputs), labels.cpu().numpy())
+            # The source comes in large batches, in which a gap can borrow from another row.
+            rows = (
+                inputs.measured.numpy()
+                if isinstance(inputs, Table)
+                else gauged_rows(self._engine, inputs, outputs)
+            )
+            self._rows.add(rows, labels.cpu().numpy())
 
     def finish(self) -> None:
         if self.is_needed:

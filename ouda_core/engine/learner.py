@@ -115,6 +115,10 @@ class Learner:
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor], *, but: Stateful | None = None) -> None:
         state = moved(state, self.model.device)
+        for name, weight in self.model.named_parameters():
+            new = state.get(f"model.{name}", weight)
+            if not weight.requires_grad and new is not weight and not torch.equal(new, weight):
+                weight.data = weight.data.clone()  # Forks may share the old numbers.
         self.model.load_state_dict(within("model", state))
         for prefix, component in self._components.items():
             if component is not but:

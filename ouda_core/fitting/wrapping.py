@@ -1,8 +1,9 @@
 """An engine around a model that the caller holds, with its source in memory."""
 
 import inspect
+import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
 from typing import IO, Any
@@ -213,16 +214,22 @@ def _padded(scratch: IO[bytes], shapes: Sequence[tuple[int, ...]]) -> np.ndarray
 
 
 def label_positions(engine: Engine) -> dict[Any, int]:
-    """A label is a class's name; or its position for a network, and one of `classes_` for an estimator."""
-    classes, body = engine.blueprint.classes, engine.network.body
-    own = body.reading.labels if isinstance(body, Estimator) else range(len(classes))
-    return {label: position for labels in (classes, own) for position, label in enumerate(labels)}
+    """A label is a class's name or its position. But where the model was fitted on labels that are numbers,
+    a number means what it meant then."""
+    classes, network = engine.blueprint.classes, engine.network
+    own: Sequence[Any] = ()
+    if isinstance(network.body, Estimator):
+        own = network.body.reading.labels
+    elif not isinstance(network, OwnNetwork) and all(re.fullmatch(r"-?\d+", name) for name in classes):
+        own = list(map(int, classes))
+    places = range(len(classes)) if all(isinstance(each, str) for each in own) else ()
+    return {label: position for labels in (classes, places, own) for position, label in enumerate(labels)}
 
 
 def positions_of(labels: Sequence[Any], count: int, positions: Mapping[Any, int], what: str) -> Tensor:
     if len(labels) != count:
         raise UserError(f"{what}: each sample needs one label, but {count} samples came with {len(labels)}")
-    if unknown := [label for label in labels if label not in positions]:
+    if unknown := [label for label in labels if not isinstance(label, Hashable) or label not in positions]:
         known = [label for label in positions if not isinstance(label, str)]
         counted = known == list(range(len(known))) and known
         numbers = f"a position from 0 to {len(known) - 1}, or " if counted else ""

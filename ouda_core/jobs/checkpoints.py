@@ -117,6 +117,14 @@ def sole_writer_of(file: Path) -> Iterator[None]:
 def require_same(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to resume a job as another one, and say what differs."""
     if differences := list(_differences(before, now, "")):
+        if any(
+            each.startswith(("method.memories was", "method.memories.0 was", "backbone was"))
+            for each in differences
+        ):
+            differences.append(
+                "If ouda's defaults have changed since, give a run its folder's config.yaml, and "
+                "`ouda adapt` the earlier method that `ouda list methods` names."
+            )
         raise UserError(
             "\n  ".join(["cannot resume, because this is not the job that was started:", *differences])
         )

@@ -26,6 +26,8 @@ _SPREAD_UNIT = (1 - 2 / np.pi) ** 0.5
 _LOOKS_AT_THE_SOURCE = 250
 # As long a stream of the same kind would pass the source's own largest shift every second time.
 _MARGIN = 1.25
+# In samples: enough that the first value of a column full of gaps raises no alarm.
+_GAP_PRIOR = 8
 _MOST_ROTATED = 256
 # The share of the source that chooses the principal directions, and the least deviation along one.
 _TURNING, _QUIETEST = 1 / 3, 0.1
@@ -76,6 +78,14 @@ class Gauge:
         scores = centred @ self.transform if self.transform.ndim == 2 else centred * self.transform
         scores = scores.clip(-_CLIP, _CLIP)
         return np.concatenate([scores, np.abs(scores) / _SPREAD_UNIT], 1)
+
+    def seen(self, recent: Recent, rows: np.ndarray) -> Recent:
+        """A gap counts as its column's recent mean, which at first leans on the source's."""
+        moments = self.moments(rows)
+        if (gaps := np.isnan(moments)).any():
+            total = recent.total + np.nansum(moments, 0) + _GAP_PRIOR * self.means[0]
+            moments = np.where(gaps, total / (recent.weight + (~gaps).sum(0) + _GAP_PRIOR), moments)
+        return recent.after(moments)
 
     def drift(self, recent: Recent) -> np.ndarray:
         """For each column, its unexplained shift over the limit."""

@@ -3,8 +3,11 @@
 import json
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from datetime import date
+from numbers import Integral, Number
+from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -124,17 +127,29 @@ def listed(values: Any, what: str) -> list[Any]:
         if hasattr(values, method):
             values = getattr(values, method)()
             break
-    if isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(values, Iterable):
+    several = getattr(values, "shape", ())[1:]
+    if (
+        several
+        or isinstance(values, str | bytes | Mapping | set | frozenset)
+        or not isinstance(values, Iterable)
+    ):
         raise UserError(f"{what}: give a list with one for each sample, not {values!r:.60}")
     return [each.item() if getattr(each, "ndim", None) == 0 else each for each in values]
 
 
 def id_texts(ids: Any) -> list[str]:
-    """7, 7.0 and "7" are one id, since a file or a frame may have changed its type on the way."""
     values = listed(ids, "ids")
-    if any(each is None or each != each for each in values):
-        raise UserError("ids: one is missing. Each must be a text or a number")
-    return [str(int(each)) if isinstance(each, float) and each.is_integer() else str(each) for each in values]
+    for each in values:
+        if not isinstance(each, str | Number | PurePath | UUID | date) or each != each:
+            raise UserError(
+                f"ids: one is missing or malformed. Each must be a text or a number, not {each!r:.60}"
+            )
+    return [id_text(str(each)) for each in values]
+
+
+def id_text(name: str) -> str:
+    """7, 7.0 and "7" are one id, since a file or a frame may have changed its type on the way."""
+    return name[:-2] if name.endswith(".0") and name[:-2].removeprefix("-").isdecimal() else name
 
 
 def _told(names: list[str], what: str) -> list[str]:

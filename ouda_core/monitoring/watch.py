@@ -37,7 +37,7 @@ class Watch:
         """Take in a batch: its rows for the gauge, and for some of its answers whether they were changed."""
         self.samples += samples
         if self.gauge and rows is not None and rows.shape[1] == len(self.gauge.centre):
-            self._input = self._input.after(self.gauge.moments(rows))
+            self._input = self.gauge.seen(self._input, rows)
         if changed is not None:
             self._changed = self._changed.after(changed[:, None], _CHANGED_HORIZON)
 

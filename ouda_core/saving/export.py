@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ouda_core.engine.engine import Engine
+from ouda_core.engine.forking import forked
 from ouda_core.engine.learner import cut_for
 from ouda_core.fitting.estimator import Estimator
 from ouda_core.interfaces.backbone import OwnNetwork
@@ -21,7 +22,9 @@ _TORCH = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".torch", ".pkl", "")
 
 
 def exported_weights(engine: Engine) -> dict[str, Tensor]:
-    """A copy on the CPU. For a user's own module, it has that module's names."""
+    """A copy on the CPU, of the model that is being served. A user's own module keeps its names."""
+    if engine.watch.fallback:
+        (engine := forked(engine)).reset()
     network = engine.network
     if isinstance(network.body, Estimator):
         raise UserError("an estimator has no weights to export: what adapted lies around it, so use `save`")
@@ -61,6 +64,8 @@ def _write_torch(engine: Engine, file: Path) -> list[str]:
 def left_behind(engine: Engine) -> list[str]:
     """What of the adaptation the weights do not hold."""
     method = engine.blueprint.method
+    if engine.watch.fallback:
+        return [*engine.watch.notes, "So these are the source model's weights."]
     notes = []
     answering = [
         each

@@ -25,6 +25,7 @@ from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import within
+from ouda_core.monitoring.pending import DEFAULT_LIMIT
 from ouda_core.registry.catalogue import Registry
 from ouda_core.saving.model_file import ModelFile, restore_engine, restore_network
 from ouda_core.support.errors import UserError
@@ -66,6 +67,10 @@ class Loader:
         needed = [_kind(each) for each in asked.method.memories if each.component.has("consolidate")]
         if not self._has_source and any(kind not in self._held_for(asked) for kind in needed):
             asked = self._draw_up(self.resolver, own.backbone, method, has_source=False)
+        if asked.method.earlier and (method,) == own.method.names[:1] and not self._has_source:
+            # The file's own method by its name, which has since come to mean another.
+            then = self._draw_up(self.resolver, own.backbone, asked.method.earlier, has_source=had_source)
+            asked = then if then.method.as_config() == own.method.as_config() else asked
         return own if asked.method.as_config() == own.method.as_config() else asked
 
     def engine(self, checkpoint: ModelFile | None = None) -> Engine:
@@ -82,12 +87,15 @@ class Loader:
         )
         engine.take_shares(self.saved.description.class_counts)
         engine.watch.restore_gauge(within("gauge", self.saved.tensors))
+        engine.watch.pending.set_limit(int(self.saved.tensors.get("live.watch.pending.limit", DEFAULT_LIMIT)))
         source = self._source(engine, survey=True)
         engine.consolidate(source, None if source else self._consolidated())
         engine.source_fingerprint = engine.source_fingerprint or self.saved.description.source
         if steps := int(self.saved.tensors.get("live.steps", 0)):
             self.notes.append(
                 f"Another method starts from the fitted model, without the file's {steps:,} steps."
+                + " Its late labels and ids are left behind too."
+                * ("live.watch.pending.ids" in self.saved.tensors)
             )
         return engine
 

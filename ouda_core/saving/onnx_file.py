@@ -88,7 +88,7 @@ def write_onnx(engine: Engine, file: Path) -> list[str]:
         finally:
             if module.stops:
                 module.stops.remove()
-        _require_agreement(engine, content, torch.randn(5, *shape))
+        _require_agreement(engine, content, _probe(engine, shape))
     with replacing(file) as draft:
         draft.write_bytes(content)
     prepared = ["Its input is pictures as the model's `preprocessing` leaves them, which its metadata has."]
@@ -138,6 +138,14 @@ def _traced(engine: Engine, module: nn.Module, example: Tensor) -> bytes:
         raise UserError(
             f"the network or `{engine.blueprint.method.label}` cannot be put into ONNX: {cause:.400}"
         ) from error
+
+
+def _probe(engine: Engine, shape: tuple[int, ...]) -> Tensor:
+    """Noise; for a table on the source's scale, where the corrections are at work."""
+    noise, gauge = torch.randn(5, *shape), engine.watch.gauge
+    if gauge is None or gauge.centre.shape != shape or gauge.transform.ndim != 1:
+        return noise
+    return (noise / torch.from_numpy(gauge.transform) + torch.from_numpy(gauge.centre)).float()
 
 
 def _require_agreement(engine: Engine, content: bytes, probe: Tensor) -> None:

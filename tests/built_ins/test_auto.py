@@ -1,5 +1,7 @@
 """The default on made streams, whose right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -143,3 +145,13 @@ def test_changes_that_were_written_for_the_earlier_default_still_apply(override,
 def test_so_do_changes_to_the_earlier_tune():
     config = open_config({"source": "demo/fonts"}, ["method.memories.prior.shares=stream"])
     assert plan_source(config).blueprint.method.memories[-1].component.options.shares == "stream"
+
+
+def test_naming_auto_for_a_model_of_the_earlier_auto_keeps_its_steps(made, target, tmp_path):
+    adapter = Adapter.fit({"source": str(made / "source.npz"), "method": "track-v1"}, "backbone.iterations=5")
+    adapter.step(target)
+    blueprint = adapter._engine.blueprint
+    adapter._engine.blueprint = replace(blueprint, method=replace(blueprint.method, names=("auto", "track")))
+    adapter.save(tmp_path / "old.ouda")
+    assert Adapter.load(tmp_path / "old.ouda", method="auto").state_dict()["steps"] == 1
+    assert Adapter.load(tmp_path / "old.ouda", method="track").state_dict()["steps"] == 0

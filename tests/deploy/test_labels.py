@@ -154,7 +154,7 @@ def test_score_says_what_it_left_out(cli):
         (ANSWERS, "sample,one,two\nb,cat,dog\n", "Name the one with the classes"),
         ("sample,label\nb,cat\n", ANSWERS.replace(",prediction", ",label"), "no column `prediction`"),
         (ANSWERS + "e,ca", "sample,label\nb,cat\n", "line 6: the row lacks"),
-        (ANSWERS, "sample,label\n", "there is none"),
+        (ANSWERS, "sample,label\n", "no label in the file"),
     ],
 )
 def test_score_refuses_with_the_cause(answers, labels, message, cli):
@@ -171,3 +171,19 @@ def test_the_report_draws_the_job(cli, fitted, truth):
     assert {file.stem for file in folder.glob("*.png")} == {"drift", "changed", "classes", "accuracy"}
     assert "&lt;d&gt;, a" in (folder / "index.html").read_text()
     assert "| 1 | 360 |" in (folder / "alarms.md").read_text()
+
+
+def test_row_numbers_are_not_mistaken_for_another_days(cli, fitted):
+    write_table("numbered.csv", 50, 2, prefix="")
+    assert (
+        "only row numbers"
+        in cli("adapt", fitted, "numbered.csv", "max_pending=99", "--out", "a.csv", status=2).err
+    )
+    Path("floats.csv").write_text("id,a,b,c,<d>\n0.0,3,0,0,0\n0.5,0,3,0,0\n1.0,3,0,0,0\n")
+    cli("adapt", fitted, "floats.csv", "max_pending=99", "--out", "a.csv", "--save", "a.ouda")
+    write_labels({"0": "cat", "0.5": "dog", "1.0": "cat"})
+    assert "On 3 labelled samples" in cli("score", "a.csv", "labels.csv").out
+    words = ("adapt", "a.ouda", "numbered.csv", "--labels", "labels.csv", "--out", "b.csv")
+    assert "`0`, `1` may mean samples of this input" in cli(*words, status=2).err
+    words = ("adapt", "a.ouda", "floats.csv", "label_delay=99", "--out", "b.csv")
+    assert "after their ids have expired" in cli(*words, status=2).err

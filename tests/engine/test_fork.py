@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from ouda_core import Adapter
+from ouda_core import Adapter, UserError
 
 
 @pytest.mark.parametrize("method", ["track", "tent", "mcc-sfd", "auto"])
@@ -90,3 +90,16 @@ def test_lone_samples_are_learnt_from_as_one_batch(fit, frames, same):
     torch.testing.assert_close(
         singly.state_dict()["memories.0.sums"], together.state_dict()["memories.0.sums"], atol=1e-2, rtol=1e-3
     )
+
+
+def test_another_models_state_does_not_reach_the_parent_and_a_misfit_changes_nothing(same):
+    def wrapped(method="auto"):
+        return Adapter.wrap(torch.nn.Sequential(torch.nn.Linear(2, 2)), method=method)
+
+    parent, other = wrapped(), wrapped()
+    before, fork = parent.state_dict(), parent.fork()
+    fork.load_state_dict(other.state_dict())
+    assert same(fork.export(), other.export())
+    with pytest.raises(UserError, match="not the state of an adapter like this one"):
+        parent.load_state_dict(wrapped("t3a").state_dict())
+    assert same(parent.state_dict(), before)

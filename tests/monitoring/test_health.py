@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 import torch
 from scipy.ndimage import gaussian_filter
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 from ouda_core import Adapter
@@ -130,3 +132,17 @@ def test_health_is_a_frozen_record_that_is_saved_and_reset(wrap, network, draw, 
     other = Adapter.load(tmp_path / "m.ouda", module=network, method="bn")
     adapter.reset()
     assert adapter.health() == other.health() == fresh
+
+
+def test_gaps_are_no_drift_even_row_by_row(draw):
+    def with_gaps(count, seed, shift=0.0):
+        rows, labels = draw(count, seed, shift=shift)
+        rows[np.random.default_rng(seed).random(count) < 0.7, 4] = np.nan
+        return rows, labels
+
+    source = with_gaps(600, 0)
+    pipeline = make_pipeline(SimpleImputer(), LogisticRegression()).fit(*source)
+    adapter = Adapter.wrap(pipeline, source=source, method="source-only")
+    assert not any(adapter.step(row[None]).any() and adapter.health().alarm for row in with_gaps(150, 1)[0])
+    adapter.step(with_gaps(150, 2, shift=3 * np.eye(6)[4])[0])
+    assert adapter.health().alarm

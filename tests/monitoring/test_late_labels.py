@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from ouda_core import Adapter, UserError
 from ouda_core.monitoring.verdict import RISK, Challenge, Comparison
@@ -52,6 +53,7 @@ def test_harm_switches_to_the_source_model_and_help_switches_back(wrap, draw, fe
     assert (served[:20] == 0).mean() < 0.6
     assert (served[200:] == source.argmax(1).numpy()[200:]).all()
     assert torch.equal(adapter.predict(rows), source)
+    assert adapter.export()["0.running_mean"].tolist() == [1, 1, 1, 0, 0, 0]
 
     rows, labels = draw(600, 2, shift=SHIFT)
     served = feed(adapter, rows, labels, every=2, first_id=1000)
@@ -121,6 +123,10 @@ def test_unknown_expired_and_repeated_ids_are_reported_and_the_rest_is_used(wrap
         (lambda each: each.learn([0, 1], [0, 3]), "a position from 0 to 2"),
         (lambda each: each.learn([0, 1], [0]), "2 samples came with 1"),
         (lambda each: each.learn("01", "cat"), "ids: give a list"),
+        (lambda each: each.learn([0, 1], np.eye(3)[:2]), "is unknown"),
+        (lambda each: each.learn([0, pd.NA], [0, 0]), "one is missing"),
+        (lambda each: each.learn(np.array([[0], [1]]), [0, 0]), "a text or a number"),
+        (lambda each: each.learn(pd.DataFrame({"id": [0]}), [0]), "ids: give a list"),
         (lambda each: each.learn([0, None], [0, 0]), "one is missing"),
         (lambda each: each.step(torch.ones(2, 6), ids=[5]), "2 samples came with 1"),
         (lambda each: setattr(each, "max_pending", -1), "0 or more"),
@@ -149,3 +155,17 @@ def test_what_waits_is_bounded_and_saved(wrap, network, draw, tmp_path, same):
         each.learn(range(1250, 1400), np.tile(labels, 3))
     assert (loaded.max_pending, loaded.notices, loaded.health().labelled) == (100, adapter.notices, 100)
     assert same(adapter.state_dict(), loaded.state_dict())
+
+
+@pytest.mark.parametrize("names", [[1, 2, 3], ["a", "b", "c"]])
+@pytest.mark.parametrize("kind", ["fit", "estimator"])
+def test_a_number_means_what_it_meant_in_the_source_or_else_a_position(names, kind, draw):
+    rows, labels = draw(150, 0)
+    source = rows, np.array(names)[labels]
+    if kind == "fit":
+        adapter = Adapter.fit({"source": source}, "backbone.iterations=1")
+    else:
+        adapter = Adapter.wrap(LogisticRegression().fit(*source), source=source)
+    adapter.step(3 * np.eye(3, 6), ids=range(3))
+    adapter.learn(range(3), names if names[0] == 1 else [0, 1, 2])
+    assert adapter.health().served_accuracy == 100

@@ -59,7 +59,7 @@ def _read(log: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
             raise UserError(f"{log} has a format newer than this ouda: upgrade it")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{log} cannot be read: {error}") from error
-    if not looks:
+    if not (looks := [look for look in looks if look["answered"]]):
         raise UserError(f"{log} has no entry yet: wait until the job has answered some samples")
     return job, looks
 
@@ -134,4 +134,4 @@ def _notices(looks: list[dict[str, Any]]) -> list[Table]:
 
 
 def _cut(count: int) -> list[str]:
-    return [f"These are the first {_MOST_ROWS} of {count:,}; `health.jsonl` has all."] * (count > _MOST_ROWS)
+    return [f"These are the first {_MOST_ROWS} of {count:,} in `health.jsonl`."] * (count > _MOST_ROWS)

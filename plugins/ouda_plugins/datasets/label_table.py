@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ouda_core import Samples, UserError
-from ouda_plugins.datasets.reading.labels import class_name, numbered
+from ouda_plugins.datasets.reading.labels import numbered
 from ouda_plugins.datasets.reading.names import ID_COLUMNS, listing
 from ouda_plugins.datasets.table import Table
 from ouda_plugins.datasets.tabular.grid import Grid
@@ -40,11 +40,7 @@ class LabelTable(Table):
             )
         if identifier is None and len(header) == 2:
             identifier = 1 - label
-        ids = (
-            []
-            if identifier is None
-            else [class_name(each) if each[-2:] == ".0" else each for each in grid.column(identifier)]
-        )
+        ids = [] if identifier is None else grid.column(identifier)
         names = self._class_names(grid, label, ids) if len(grid) else None
         labels, classes = numbered(names) if names else (None, [])
         rows = np.arange(len(grid), dtype=np.float32)[:, None]

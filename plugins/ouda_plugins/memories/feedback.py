@@ -17,7 +17,7 @@ class Feedback(Memory):
     """
 
     class Options(Memory.Options):
-        size: PositiveInt = 200
+        size: int = Field(default=200, ge=1, le=4000)
         """How many of the latest labelled samples are kept, and over how many they fade."""
         reach: float = Field(default=0.1, gt=0, le=1)
         """The kernel's width is this quantile of their distances, so that it suits any number of columns."""
@@ -34,6 +34,7 @@ class Feedback(Memory):
     def setup(self, model: Model) -> None:
         # None until the first label, so that a step has nothing to copy.
         self.points: Tensor | None = None
+        self.middle: Tensor | None = None
         self.errors: Tensor | None = None
         self.coefficients: Tensor | None = None
         self.width: float | None = None
@@ -41,7 +42,7 @@ class Feedback(Memory):
         self.effort: float | None = None
 
     def capacity(self, model: Model) -> int:
-        return self.options.size * (model.width + 2 * model.classes) + 3
+        return self.options.size * (model.width + 2 * model.classes) + model.width + 3
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         if self.help is None or self.effort is None or self.help <= 0:
@@ -66,6 +67,8 @@ class Feedback(Memory):
         self.points, self.errors = points[-options.size :].clone(), errors[-options.size :].clone()
         # In float64 on the CPU, as one wild value must not spoil the others' distances.
         exact = self.points.cpu().double()
+        middle = exact.median(0).values
+        self.middle, exact = middle.float().to(model.device), exact - middle
         distances = torch.cdist(exact, exact).square().fill_diagonal_(0)
         apart = distances[distances > 0]
         self.width = max(float(apart.quantile(options.reach)), _FLOOR) if len(apart) else 1.0
@@ -77,12 +80,11 @@ class Feedback(Memory):
         self.coefficients = ((-ages).exp()[:, None] * solved).float().to(model.device)
 
     def _correction(self, target: Embedded) -> Tensor:
-        if self.points is None or self.coefficients is None or self.width is None:
+        if self.points is None or self.middle is None or self.coefficients is None or self.width is None:
             return torch.zeros_like(target.logits)
-        points = _points(target)
-        distances = (
-            points.square().sum(1, keepdim=True) + self.points.square().sum(1) - 2 * points @ self.points.T
-        )
+        # From their middle, or a column's offset would swamp the differences.
+        points, kept = _points(target) - self.middle, self.points - self.middle
+        distances = points.square().sum(1, keepdim=True) + kept.square().sum(1) - 2 * points @ kept.T
         return (-distances.nan_to_num(torch.inf).clamp_min(0) / self.width).exp() @ self.coefficients
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference, decayed
 from ouda_plugins.crowding import Crowding, CrowdingOptions
@@ -17,6 +17,8 @@ from ouda_plugins.memories.parts.shift import Shift
 
 # The head leads the average, because it knows the boundaries that are not linear.
 _HEAD_SHARE = 2 / 3
+# A count that moves no prototype by a visible amount.
+_TRACE = 1e-3
 
 
 class _Placed(NamedTuple):
@@ -64,7 +66,7 @@ class Prototypes(Memory):
         gather: PositiveInt = 1
         """Samples that come one by one are learnt from this many at a time, which spares most of the work."""
         compact_above: PositiveInt | None = None
-        """With more classes, under `cosine`, their offsets are kept in 16 bits: they are most of a fork."""
+        """With more classes, under `cosine`, keep offsets in 16 bits, and only those that are needed."""
 
     options: Options
     leaves_weights = True
@@ -90,8 +92,12 @@ class Prototypes(Memory):
         self._start()
 
     def capacity(self, model: Model) -> int:
-        fixed = sum(each.numel() for key, each in self.state().items() if key != "gathered")
-        return fixed + self.options.gather * (self.space.means.shape[1] + model.classes)
+        fixed = sum(each.numel() for key, each in self.state().items() if key not in ("gathered", "sums"))
+        return (
+            fixed
+            + self.space.means.numel()
+            + self.options.gather * (self.space.means.shape[1] + model.classes)
+        )
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         # The trunk's features are richer than the bottleneck's, and no descent can move them.
@@ -118,12 +124,16 @@ class Prototypes(Memory):
     def _forget(self) -> None:
         means, most = self.space.means, self.options.compact_above
         compact = most is not None and len(means) > most and self.options.geometry == "cosine"
-        self.sums = torch.zeros_like(means, dtype=torch.float16 if compact else None)
-        """In 16 bits they are divided by the counts, since so few bits would round their decay away."""
+        self.sums = means[:0].half() if compact else torch.zeros_like(means)
+        """If compact, only of the classes with a count, and divided by it: 16 bits would round decay away."""
         self.counts = torch.zeros_like(self.space.counts)
 
     def _full_sums(self) -> Tensor:
-        return self.sums.float() * self.counts[:, None] if self.sums.dtype == torch.float16 else self.sums
+        if self.sums.dtype != torch.float16:
+            return self.sums
+        # Row 0 stands for every class without a count. A gather, unlike a mask, can be traced for ONNX.
+        seen = self.counts > 0
+        return pad(self.sums, (0, 0, 1, 0))[seen.cumsum(0) * seen].float() * self.counts[:, None]
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         fitted = self._fitted_logits(target, answer.logits)
@@ -162,8 +172,10 @@ class Prototypes(Memory):
             count, horizon = len(target), self.options.horizon * model.classes
             sums = decayed(self._full_sums(), count, horizon) + assignments.T @ (points - self.shift.value)
             self.counts = decayed(self.counts, count, horizon) + assignments.sum(0)
-            compact = self.sums.dtype == torch.float16
-            self.sums = (sums / self.counts.clamp_min(1e-20)[:, None]).half() if compact else sums
+            if self.sums.dtype == torch.float16:
+                self.counts = self.counts * (seen := self.counts > _TRACE)
+                sums = (sums[seen] / self.counts[seen, None]).half()
+            self.sums = sums
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
             return self._act_on(1.0, "")
