@@ -12,14 +12,14 @@ from ouda_plugins.backbones.logistic import Logistic, Residual
 # Few networks end narrower than this, and few tables are wider.
 _NARROWEST_NETWORK = 256
 # Wider vectors are spectra, genes or words, and their covariance would take gigabytes.
-_WIDEST_NETWORK = 10_000
+WIDEST_NETWORK = 10_000
 
 
 def holds_measurements(inputs: InputSpec) -> bool:
     """Whether the inputs are a table, or vectors too narrow or too wide to be a network's features."""
     if inputs.kind != "vectors":
         return False
-    return inputs.columns is not None or not _NARROWEST_NETWORK <= inputs.shape[0] <= _WIDEST_NETWORK
+    return inputs.columns is not None or not _NARROWEST_NETWORK <= inputs.shape[0] <= WIDEST_NETWORK
 
 
 class Standardise(nn.Module):
