@@ -124,15 +124,14 @@ def singly(setting: Setting) -> Lines:
 
 
 def _ouda(checkout: Path, folder: Path, *words: str) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak memory in MB."""
+    """Seconds of CPU time from start to exit, and the peak memory in MB."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (checkout, checkout / "plugins")))}
-    start = time.perf_counter()
     command = [sys.executable, "-m", "ouda_core", *words, "--overwrite"]
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(command)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
 
 
 def long_table(setting: Setting) -> Lines:
@@ -157,5 +156,5 @@ def long_table(setting: Setting) -> Lines:
                 )
                 yield (
                     f"`ouda adapt` on {rows:,} rows of 20 columns, {name}",
-                    f"{seconds:.0f} s, {peak:,.0f} MB at most",
+                    f"{seconds:.0f} s of CPU time, {peak:,.0f} MB at most",
                 )

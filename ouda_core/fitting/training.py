@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from filelock import FileLock
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, hardshrink
 
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.settings import OptimizerSettings, Runtime
@@ -23,6 +24,9 @@ from ouda_core.support.rows import Rows
 from ouda_core.trunk.cache import cache_folder, cache_key
 from ouda_core.trunk.cut import Cut, as_module, split
 from ouda_core.trunk.trunk import Trunk, try_images
+
+# A smaller gradient, of a class that is ruled out, soon is a subnormal number, on which Intel's CPUs crawl.
+_NEGLIGIBLE = 1e-20
 
 
 def training_cut(options: Backbone.Options) -> Cut:
@@ -110,6 +114,8 @@ def _train(
         batch = outputs.take(rows.numpy())
         with torch.enable_grad():
             logits = model.embed(augment(batch) if augment else batch).logits
+            if logits.requires_grad:
+                logits.register_hook(partial(hardshrink, lambd=_NEGLIGIBLE))
             loss = cross_entropy(logits, labels[rows], label_smoothing=options.label_smoothing)
             optimizer.zero_grad()
             loss.backward()
