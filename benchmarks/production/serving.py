@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -127,11 +128,19 @@ def _ouda(checkout: Path, folder: Path, *words: str) -> tuple[float, float]:
     """Seconds of CPU time from start to exit, and the peak memory in MB."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (checkout, checkout / "plugins")))}
     command = [sys.executable, "-m", "ouda_core", *words, "--overwrite"]
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    process = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    peak, ended = 0.0, 0
+    while not ended:
+        # Polled, since `getrusage` would count this process's memory too.
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = max(peak, int(found[1]) / 1e3) if found else peak
+        time.sleep(0.1)
+        ended, status, usage = os.wait4(process.pid, os.WNOHANG)
     if status:
         raise SystemExit(f"{' '.join(command)} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    return usage.ru_utime + usage.ru_stime, peak
 
 
 def long_table(setting: Setting) -> Lines:

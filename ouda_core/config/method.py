@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ouda_core.config.components import Chosen, Resolver
@@ -36,7 +37,7 @@ class Method:
     def memories_with(self, hook: str) -> list[Chosen[Memory]]:
         return [each for each in self.memories if each.component.has(hook)]
 
-    @property
+    @cached_property
     def descends(self) -> bool:
         has_loss = self.aligners or self.memories_with("penalty") or self.memories_with("recall")
         return bool(has_loss) and self.settings.iterations > 0

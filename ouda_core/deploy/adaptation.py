@@ -71,9 +71,10 @@ class Adaptation(Job[Batch]):
             self.driver.engine.reset(keep_watch=True)
         names = list(map(id_text, item.names)) if self._keeps_all or self.labels else ()
         batch, answers = self.driver.engine.receive(item.inputs), self.answers
+        batch.known_classes = item.source_classes
         with self.driver.step(batch, self._ids(names), with_source=True) as step:
             self.journals["predictions"].write(
-                answers.record(item, step.probabilities, batch.source_logits())
+                answers.record(item, step.probabilities, batch.source_classes())
             )
             self.tell(step.outcome.messages)
         answered = answers.total("answers")

@@ -33,9 +33,9 @@ class Answers:
         each_class = [f"p({name})" for name in self.classes] if self._probabilities else []
         return csv_lines([[*PREDICTION_COLUMNS, *each_class]])
 
-    def record(self, batch: Batch, probabilities: Tensor, source_logits: Tensor) -> str:
+    def record(self, batch: Batch, probabilities: Tensor, source: np.ndarray) -> str:
         """Count the batch's answers, and return its rows."""
-        adapted, source = probabilities.numpy().argmax(1), source_logits.softmax(1).cpu().numpy().argmax(1)
+        adapted = probabilities.numpy().argmax(1)
         changed = adapted != source
         for name, answers in (("answers", source), ("lost", source[changed]), ("gained", adapted[changed])):
             self._add(name, np.bincount(answers, minlength=len(self.classes)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ouda_core.config.document import name_of
 from ouda_core.deploy.adaptation import Adaptation
+from ouda_core.deploy.ahead import with_source_answers
 from ouda_core.deploy.answers import Answers, Report
 from ouda_core.deploy.dataset_feed import DatasetFeed
 from ouda_core.deploy.feed import Feed, Position
@@ -42,10 +43,8 @@ def predict(request: Request, out: Path, report: Report, *, probabilities: bool,
             for batch in tracked(feed.batches(Position()), "Predicting", feed.steps):
                 answers.note_skips(batch, report)
                 if batch.names:
-                    outcome = serving.answer(engine, engine.receive(batch.inputs))
-                    journal.write(
-                        answers.record(batch, outcome.logits.softmax(1).cpu(), outcome.source_logits())
-                    )
+                    logits = serving.answer(engine, arrival := engine.receive(batch.inputs)).logits
+                    journal.write(answers.record(batch, logits.softmax(1).cpu(), arrival.source_classes()))
     return answers
 
 
@@ -106,7 +105,8 @@ def adapt(
             for file in (out, *found):
                 file.unlink(missing_ok=True)
             job.save()
-        job.follow(feed.batches(job.position), feed.steps, request.settings.checkpoint_seconds)
+        batches = with_source_answers(engine, feed.batches(job.position))
+        job.follow(batches, feed.steps, request.settings.checkpoint_seconds)
         if save:
             save_model(engine, save)
         notes = [*feed.notes, *request.loader.notes]

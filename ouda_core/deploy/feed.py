@@ -41,6 +41,8 @@ class Batch:
     reset: bool = False
     skipped: Sequence[str] = ()
     """Why each image that was left out could not be read."""
+    source_classes: np.ndarray | None = None
+    """The source model's answers, if they are known ahead."""
 
 
 class Feed(Protocol):

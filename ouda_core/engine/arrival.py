@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from torch import Tensor
 
 from ouda_core.engine.learner import Learner
@@ -11,6 +12,11 @@ from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.model import Layer
 from ouda_core.trunk.trunk import Trunk
+
+
+def classes_of(logits: Tensor) -> np.ndarray:
+    """By the probabilities, as the user would find them: logits that differ may round to a tie."""
+    return logits.softmax(1).cpu().numpy().argmax(1)
 
 
 @dataclass
@@ -22,6 +28,8 @@ class Arrival:
     """The trunk's output with nothing corrected, once it is known."""
     augment: Callable[[Tensor], Tensor] | None
     answer_as_fitted: Callable[["Arrival"], Tensor]
+    known_classes: np.ndarray | None = None
+    """What the fitted composition answers, once it is known."""
 
     def outputs(self, learner: Learner | None = None, *, track: bool = False) -> Tensor:
         """The trunk's output, as the learner's memories correct it. With `track` they learn as they do."""
@@ -51,9 +59,14 @@ class Arrival:
         """The fitted composition's answer, computed at the first call."""
         return self._source_logits
 
+    def source_classes(self) -> np.ndarray:
+        if self.known_classes is None:
+            self.known_classes = classes_of(self.source_logits())
+        return self.known_classes
+
     @property
     def has_source_answer(self) -> bool:
-        return "_source_logits" in vars(self)
+        return self.known_classes is not None or "_source_logits" in vars(self)
 
     @cached_property
     def _source_logits(self) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ouda_core.engine.arrival import Arrival
+from ouda_core.engine.arrival import Arrival, classes_of
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.gauging import gauged_rows
 from ouda_core.engine.loop import Outcome
@@ -29,11 +29,12 @@ _GOLDEN = (5**0.5 - 1) / 2
 def serve(engine: Engine, batch: Arrival, ids: Sequence[str | None] | None, *, with_source: bool) -> Outcome:
     """Adapt to a batch and answer it. What was served is kept under each of `ids` that is not None."""
     watch, steps = engine.watch, engine.steps
-    outcome = engine.step(batch, with_source=with_source or ids is not None or watch.fallback)
+    lacks_source = (with_source or ids is not None) and not batch.has_source_answer
+    outcome = engine.step(batch, with_source=lacks_source or watch.fallback)
     adapted = outcome.logits
     if watch.fallback:
         outcome = replace(outcome, logits=batch.source_logits())
-    answers = _classes(outcome.logits)
+    answers = classes_of(outcome.logits)
     assert batch.inputs is not None
     if engine.steps > steps:  # A step that was undone leaves no trace but its ids.
         rows = gauged_rows(engine, batch.inputs, batch.plain) if watch.gauge else None
@@ -41,7 +42,7 @@ def serve(engine: Engine, batch: Arrival, ids: Sequence[str | None] | None, *, w
     if ids is None:
         return outcome
     kept = [each.cpu().numpy() for each in engine.remember(outcome)]
-    columns = (answers.tolist(), _classes(adapted).tolist(), _classes(batch.source_logits()).tolist())
+    columns = (answers.tolist(), classes_of(adapted).tolist(), batch.source_classes().tolist())
     entries = (
         (name, Served(answer, own, source, tuple(each[row].copy() for each in kept)))
         for row, (name, answer, own, source) in enumerate(zip(ids, *columns, strict=True))
@@ -68,17 +69,13 @@ def learn(engine: Engine, ids: Sequence[str], labels: Sequence[int]) -> list[str
     return notes + engine.watch.score(served, known)
 
 
-def _classes(logits: Tensor) -> np.ndarray:
-    return logits.softmax(1).cpu().numpy().argmax(1)
-
-
 def _changed(engine: Engine, batch: Arrival, answers: np.ndarray) -> np.ndarray | None:
     """For all of the answers or for some, whether the source model's differ."""
     if not engine.blueprint.method.adapts:
         return np.zeros(len(answers))
     inputs, network = batch.inputs, engine.network
     if batch.has_source_answer:
-        return answers != _classes(batch.source_logits())
+        return answers != batch.source_classes()
     if not isinstance(inputs, Tensor) or (isinstance(network, OwnNetwork) and network.body.mixes_samples):
         # Such a batch cannot be taken apart, so some batches are compared whole.
         if (engine.steps - 1) * _GOLDEN % 1 >= _COMPARED:
@@ -91,5 +88,5 @@ def _changed(engine: Engine, batch: Arrival, answers: np.ndarray) -> np.ndarray 
         plain = None if batch.plain is None else batch.plain[rows]
         batch, answers = engine.receive(inputs[rows], plain), answers[rows]
     with suppress(UserError):  # The batch has been answered, whatever the source model makes of it.
-        return answers != _classes(batch.source_logits())
+        return answers != batch.source_classes()
     return None

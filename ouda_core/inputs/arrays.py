@@ -1,5 +1,6 @@
 """Arrays of samples: checked, and brought into one layout."""
 
+import math
 import mmap
 from collections.abc import Iterator
 
@@ -67,7 +68,7 @@ def _wrong_shape(array: np.ndarray, what: str) -> UserError:
 
 
 def _chunks(array: np.ndarray) -> Iterator[slice]:
-    rows = max(1, _CHUNK_VALUES // int(np.prod(array.shape[1:])))
+    rows = max(1, _CHUNK_VALUES // math.prod(array.shape[1:]))
     return (slice(start, start + rows) for start in range(0, len(array), rows))
 
 

@@ -1,6 +1,7 @@
 """The mean of the latest samples."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,12 @@ from ouda_core.toolkit.decay import decayed
 
 HORIZON = 64
 """In samples: a change has two thirds of its effect after so many, and a mean is known to a tenth."""
+
+
+@lru_cache(maxsize=16)
+def _weights(samples: int, horizon: float) -> tuple[np.ndarray, float, float]:
+    weights = np.exp(np.arange(1 - samples, 1) / horizon)
+    return weights, float(weights.sum()), float(weights @ weights)
 
 
 @dataclass(frozen=True)
@@ -19,12 +26,12 @@ class Recent:
     squared_weights: float = 0.0
 
     def after(self, rows: np.ndarray, horizon: float = HORIZON) -> "Recent":
-        weights = np.exp(np.arange(1 - len(rows), 1) / horizon)
+        weights, total, squares = _weights(len(rows), horizon)
         kept = decayed(1.0, len(rows), horizon)
         return Recent(
             kept * self.total + weights @ rows,
-            kept * self.weight + float(weights.sum()),
-            kept**2 * self.squared_weights + float(weights @ weights),
+            kept * self.weight + total,
+            kept**2 * self.squared_weights + squares,
         )
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -73,6 +74,7 @@ class Moments(Memory):
 
     def _derive(self) -> None:
         self._chosen = self._choose(self._model)
+        self._per_unit = inverse(self.baseline.unit)
         self._views: dict[int, tuple[Tensor, Tensor]] = {}
         self._is_corrected = [gain > 0 for gain in self.gains.tolist()]
 
@@ -145,11 +147,12 @@ class Moments(Memory):
             self._gain, self.holding_back = float(self.options.mixed), False
         baseline, channels = self.baseline, self.baseline.channels(layer)
         centre, unit, means = baseline.centre[channels], baseline.unit[channels], self.means[:, channels]
-        per_unit = inverse(unit)
+        per_unit = self._per_unit[channels]
         first = (mean - centre) * per_unit
         if not layer.spatial:
             first = self._tamed(first, means)
-        moments = torch.stack([first, first.square() + variance * per_unit * per_unit], 1)
+        second = first.square() + variance * per_unit * per_unit if layer.spatial else first.square()
+        moments = torch.stack([first, second], 1)
         share = len(mean) / self.weight
         means.lerp_(moments.mean(0), share)
         spread = baseline.spread[:, channels]
@@ -179,7 +182,8 @@ class Moments(Memory):
         reach = self.options.clip * _variance(means).clamp_min(1).sqrt()
         if len(values) <= 2:
             return values.clamp(means[0] - reach, means[0] + reach)
-        median = values.cpu().median(0).values.to(values)
+        middle = (len(values) - 1) // 2
+        median = torch.from_numpy(np.partition(values.cpu().numpy(), middle, 0)[middle]).to(values)
         return torch.where((values - median).abs() > reach, median, values)
 
     @property
