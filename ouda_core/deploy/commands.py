@@ -17,6 +17,7 @@ from ouda_core.engine import serving
 from ouda_core.engine.engine import Engine
 from ouda_core.jobs.checkpoints import require_same, sole_writer, sole_writer_of
 from ouda_core.jobs.driver import Driver
+from ouda_core.jobs.folder import folder_beside
 from ouda_core.jobs.journal import Journal
 from ouda_core.jobs.snapshots import Snapshots
 from ouda_core.saving.model_file import MODEL_FILE, ModelFile, save_model
@@ -59,7 +60,7 @@ def adapt(
     overwrite: bool,
 ) -> tuple[Adaptation, Path]:
     """Return the finished job, and the file that holds the adapted model."""
-    snapshots = Snapshots.beside(out, request.settings.keep_snapshots)
+    snapshots = Snapshots(folder_beside(out), request.settings.keep_snapshots)
     _protect_inputs(request, out)
     _check_outputs(request, out, save, snapshots, resume=resume, overwrite=overwrite)
     feed = _open_feed(request, report, scoring=False)

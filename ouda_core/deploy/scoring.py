@@ -11,7 +11,7 @@ import numpy as np
 
 from ouda_core.deploy.late_labels import LabelFile
 from ouda_core.inputs.classes import listing, loosely
-from ouda_core.jobs.snapshots import Snapshots
+from ouda_core.jobs.folder import JobFolder, folder_beside
 from ouda_core.monitoring.pending import id_text
 from ouda_core.monitoring.verdict import Comparison
 from ouda_core.support.errors import UserError
@@ -107,7 +107,7 @@ def _rows(answers: Path) -> Iterator[tuple[str, ...]]:
 def _labels_used(answers: Path) -> int:
     with (
         suppress(OSError, ValueError, KeyError, IndexError),
-        Snapshots.beside(answers).health.open("rb") as lines,
+        JobFolder(folder_beside(answers)).health.open("rb") as lines,
     ):
         return max(json.loads(line).get("labelled", 0) for line in lines)
     return 0

@@ -3,32 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from ouda_core.engine.engine import Engine
+from ouda_core.jobs.folder import JobFolder
 from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, save_model
 from ouda_core.support.errors import UserError
 
 
 @dataclass(frozen=True)
-class Snapshots:
-    folder: Path
+class Snapshots(JobFolder):
     keep: int
-
-    @classmethod
-    def beside(cls, out: Path, keep: int = 1) -> "Snapshots":
-        return cls(Path(f"{out}.snapshots"), keep)
-
-    @property
-    def health(self) -> Path:
-        return self.folder / "health.jsonl"
-
-    def files(self) -> list[Path]:
-        """The oldest first."""
-        return sorted(self.folder.glob(f"step-{'[0-9]' * 10}.ouda"))
 
     def newest_whole(self) -> ModelFile:
         """A copy that was cut short, or a failing disk, can damage the newest."""

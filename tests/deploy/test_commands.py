@@ -216,7 +216,7 @@ def test_standard_input_is_neither_reordered_nor_read_without_bound(cli, image_m
 
 def test_a_longer_input_takes_no_more_memory(cli, model):
     peaks = []
-    for count in (200, 1000, 6000):
+    for count in (200, 8000, 13000):  # The last two are longer than what is read ahead.
         np.save(f"{count}.npy", np.ones((count, 6), np.float32))
         tracemalloc.start()
         cli(

@@ -22,7 +22,7 @@ from ouda_core.experiments.report.runs import Run
 from ouda_core.experiments.report.sweep_report import sweep_report
 from ouda_core.experiments.report.trials import read_trials
 from ouda_core.experiments.run_folder import RunFolder
-from ouda_core.jobs.snapshots import Snapshots
+from ouda_core.jobs.folder import JobFolder, folder_beside
 from ouda_core.support.errors import UserError
 from ouda_core.support.progress import tracked
 
@@ -34,7 +34,7 @@ _PAGE_PIXELS_PER_INCH = 104
 
 def folder_of(out: Path) -> Path:
     """The folder of a run or a sweep, or the one beside the answers of `ouda adapt`."""
-    beside = Snapshots.beside(out).folder
+    beside = folder_beside(out)
     return beside if not out.is_dir() and beside.is_dir() else out
 
 
@@ -42,7 +42,7 @@ def read_report(folder: Path) -> Report:
     title = folder.resolve().name
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder: give the `--out` of a run, a sweep or `ouda adapt`")
-    if (job := Snapshots(folder, 1)).health.exists():
+    if (job := JobFolder(folder)).health.exists():
         return job_report(title.removesuffix(".snapshots"), job.health)
     if job.files():
         raise UserError(f"{folder} is from an `ouda adapt` that kept no log of its health: run it again")
