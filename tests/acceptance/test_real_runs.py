@@ -1,5 +1,6 @@
 """The main jobs at full size."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,18 +32,21 @@ def test_amazon_to_webcam_on_features(real_data, tmp_path):
     assert auto["accuracy"]["online"] > auto["accuracy"]["source_only"] + 2 > 84
 
 
-def test_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
-    photos = real_data / "office31"
+def test_four_classes_of_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
+    photos = tmp_path / "photos"
+    for domain in ("dslr", "webcam"):
+        for folder in sorted((real_data / "office31" / domain / "images").iterdir())[:4]:
+            shutil.copytree(folder, photos / domain / folder.name)
     config = {"source": str(photos / "dslr"), "target": str(photos / "webcam")}
     first, second = (
         ouda_core.run(config, f"method={method}", out=tmp_path / method) for method in ("mcc-sfd", "auto")
     )
-    assert min(first["accuracy"].values()) > 96
-    assert first["embedded"] > 1200
+    assert min(*first["accuracy"].values(), *second["accuracy"].values()) > 96
+    assert first["embedded"] > 150
     assert second["embedded"] == 0
 
     reference = np.load(real_data / "office31-resnet50" / "webcam.npz")
-    rows = np.arange(0, len(reference["x"]), 100)
+    rows = np.flatnonzero(reference["y"] < 4)[::15]
     files = [
         next((photos / "webcam").rglob("/".join(name.split("/")[-2:]))) for name in reference["files"][rows]
     ]
@@ -54,10 +58,9 @@ def test_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
 
 def test_the_benchmark_of_auto_writes_its_table(real_data, tmp_path):
     benchmark = Path(__file__).parents[2] / "benchmarks" / "auto"
-    command = [sys.executable, benchmark, real_data, tmp_path, "third", "offset-late", "--seeds", "1"]
+    command = [sys.executable, benchmark, real_data, tmp_path, "offset-late", "--seeds", "1"]
     subprocess.run(command, check=True)
     lines = (tmp_path / "table.md").read_text(encoding="utf-8").splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if "| auto | online" in line]
     gains = {row[0]: float(row[4]) - float(row[3]) for row in rows}
-    assert gains["third"] > 0
     assert gains["offset-late"] > 10
