@@ -18,7 +18,7 @@ from ouda_core.engine.engine import Engine
 from ouda_core.engine.forking import forked
 from ouda_core.engine.undo import copy_of
 from ouda_core.fitting import wrapping
-from ouda_core.fitting.estimator import watched_columns
+from ouda_core.fitting.estimator import health_of
 from ouda_core.fitting.stage import fit_plan
 from ouda_core.inputs.prepare import prepare_batch
 from ouda_core.inputs.table import Inputs
@@ -231,7 +231,7 @@ class Adapter:
     @exclusive()
     def health(self) -> Health:
         """How far the input has drifted, how much adaptation changes, and what late labels have shown."""
-        return self._engine.watch.health(watched_columns(self._engine))
+        return health_of(self._engine)
 
     @exclusive()
     def fork(self) -> "Adapter":

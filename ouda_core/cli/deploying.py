@@ -113,8 +113,8 @@ def adapt(
     """Adapt a model to unlabelled input, and write its answers as it goes."""
     with long_job():
         from ouda_core.deploy import commands
-        from ouda_core.deploy.health_log import health_of
         from ouda_core.deploy.request import open_request
+        from ouda_core.fitting.estimator import health_of
 
         request = open_request(
             model,

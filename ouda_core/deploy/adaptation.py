@@ -10,6 +10,7 @@ from ouda_core.deploy.answers import Answers, Report
 from ouda_core.deploy.feed import Batch, Position
 from ouda_core.deploy.late_labels import LateLabels
 from ouda_core.deploy.request import JobSettings
+from ouda_core.fitting.estimator import health_of
 from ouda_core.jobs.driver import Driver
 from ouda_core.jobs.job import Job
 from ouda_core.jobs.snapshots import Snapshots
@@ -99,7 +100,7 @@ class Adaptation(Job[Batch]):
             self.log.note(message)
 
     def _look(self) -> None:
-        line, news = self.log.look(health_log.health_of(self.driver.engine), self.driver.steps, self.answers)
+        line, news = self.log.look(health_of(self.driver.engine), self.driver.steps, self.answers)
         self.journals["health"].write(line)
         if news:
             self._report(f"Step {self.driver.steps}: {news}")

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 
 from ouda_core.deploy.answers import Answers
 from ouda_core.engine.engine import Engine
-from ouda_core.fitting.estimator import watched_columns
 from ouda_core.inputs.classes import listing
 from ouda_core.monitoring.health import Health
 from ouda_core.support.versions import HEALTH_FORMAT
@@ -13,10 +12,6 @@ from ouda_core.support.versions import HEALTH_FORMAT
 # An alarm's end is told only below this, so that a drift at the limit does not fill the terminal.
 _CALM = 0.8
 _MOST_NOTICES = 20
-
-
-def health_of(engine: Engine) -> Health:
-    return engine.watch.health(watched_columns(engine))
 
 
 def header(engine: Engine) -> str:

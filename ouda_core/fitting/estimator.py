@@ -17,6 +17,7 @@ from ouda_core.inputs.held import Pair
 from ouda_core.inputs.table import Table
 from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.monitoring.health import Health
 from ouda_core.support.errors import UserError
 
 # The logit of a probability of 0: finite, and 0 again after a softmax in float32.
@@ -163,7 +164,11 @@ def network_around(model: Any, inputs: InputSpec, reading: Reading) -> Network:
     return Network(body=body, head=Logarithm(), prepare=body.prepare, example=example)
 
 
-def watched_columns(engine: Engine) -> Sequence[str] | None:
+def health_of(engine: Engine) -> Health:
+    return engine.watch.health(_watched_columns(engine))
+
+
+def _watched_columns(engine: Engine) -> Sequence[str] | None:
     """The names of the columns on which drift is measured, or their positions if they have none."""
     inputs, body = engine.blueprint.inputs, engine.network.body
     if inputs.kind != "vectors" or (engine.network.prepare and not isinstance(body, Estimator)):

@@ -35,9 +35,6 @@ class Pending:
         self._latest: OrderedDict[str, Served | None] = OrderedDict()
         self._expired: OrderedDict[str, None] = OrderedDict()
 
-    def __len__(self) -> int:
-        return sum(each is not None for each in self._latest.values())
-
     def __contains__(self, name: str) -> bool:
         return self._latest.get(name) is not None
 
