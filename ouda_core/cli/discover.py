@@ -66,7 +66,8 @@ def show(name: str, plugin: PluginFiles = None) -> None:
         if entry.paper:
             say(f"Paper: {entry.paper}")
         say("")
-        _show_target(registry.load(entry.kind, entry.name))
+        is_built_in = listed.origin == PROJECT
+        _show_target(registry.load(entry.kind, registry.built_in(entry.kind, name) if is_built_in else name))
         say("")
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from ouda_core.config.components import Resolver
+from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.method import KEY, Method, resolve_method
+from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.facts import Facts
-from ouda_core.interfaces.method import Memory
+from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
@@ -39,6 +40,14 @@ def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str
     settings = method.settings
     if len(recalling := method.memories_with("recall")) > 1:
         yield f"`{recalling[0].name}` and `{recalling[1].name}` both recall a reference: keep one"
+    if len(replaying := method.memories_with("replay_inputs")) > 1:
+        yield f"`{replaying[0].name}` and `{replaying[1].name}` both replay inputs: keep one"
+    if replaying and (facts.inputs.kind == "tokens" or facts.estimator):
+        yield f"`{replaying[0].name}` keeps inputs, so it needs a network whose inputs all have one shape"
+    parts: list[Chosen[Aligner] | Chosen[Memory]] = [*method.aligners, *method.memories]
+    for part in parts:
+        if part.component.transforms_pictures and not _holds_pictures(facts.inputs):
+            yield f"`{part.name}` needs grey or RGB pictures to augment: choose another method"
     for memory in method.memories:
         if memory.component.needs_source and settings.source_free:
             others = _memories(registry, lambda each: _holds_the_source(each) and not each.needs_source)
@@ -60,6 +69,10 @@ def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str
             yield f"`{aligner.name}` needs augmented images, but the inputs are {kind}: use another aligner"
     if settings.adapt == "none" and settings.head == "frozen":
         yield "there is a loss, but nothing may change: set `method.adapt`, or `method.head: train`"
+
+
+def _holds_pictures(inputs: InputSpec) -> bool:
+    return inputs.kind == "images" and len(inputs.shape) == 3 and inputs.shape[0] in (1, 3)
 
 
 def _holds_the_source(memory: Memory) -> bool:

@@ -1,6 +1,6 @@
 """A method: named compositions are expanded, changes applied, and defaults settled."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from ouda_core.config.settings import MethodSettings
 from ouda_core.config.validation import validated
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.method import Aligner, Memory
+from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import suggest
 
 KEY = ("method",)
@@ -61,6 +62,13 @@ class Method:
     def views(self) -> int:
         return max((each.component.views for each in self.aligners), default=0)
 
+    @cached_property
+    def needs_inputs(self) -> bool:
+        """Whether a step needs the batch as it came, and not only the trunk's output."""
+        parts: list[Chosen[Aligner] | Chosen[Memory]] = [*self.aligners, *self.memories]
+        transforms = any(each.component.transforms_pictures for each in parts)
+        return bool(self.views or transforms or self.memories_with("replay_inputs"))
+
     def as_config(self) -> dict[str, Any]:
         """The composition in full, so that it stays the same whatever its names come to mean."""
         return self.settings.model_dump(mode="json") | {
@@ -100,6 +108,25 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     return Method(names, settings.model_copy(update=defaults), method.aligners, method.memories, earlier)
 
 
+def with_built_ins(
+    resolver: Resolver, composition: Mapping[str, Any], but: Container[str] = ()
+) -> dict[str, Any]:
+    """The same parts, named so that no plugin stands in for one. `but` lists exceptions, as "KIND NAME"."""
+
+    def pinned(kind: str, item: Any) -> dict[str, Any]:
+        part = resolver.mapping(item, KEY)
+        if f"{kind} {part['name']}" in but:
+            return part
+        return part | {"name": resolver.registry.built_in(kind, part["name"])}
+
+    named = pinned("method", composition) if "name" in composition else dict(composition)
+    return named | {
+        key: [pinned(kind, item) for item in composition[key]]
+        for key, kind in zip(_LISTS, ("aligner", "memory"), strict=True)
+        if key in composition
+    }
+
+
 def _is_list(written: Any) -> bool:
     """A lone component counts as a list of one. Any other mapping changes the items of a named method."""
     return isinstance(written, list | str) or (isinstance(written, Mapping) and "name" in written)
@@ -124,6 +151,8 @@ def _expand(
             raise resolver.document.error(KEY, f"the method `{name}` is defined by itself")
         target = resolver.load("method", name, KEY)
         named = resolver.mapping(target(facts) if callable(target) else target, KEY)
+        if resolver.registry.find("method", str(name)).origin == PROJECT:
+            named = with_built_ins(resolver, named)
         names, base = _expand(resolver, named, facts, (*names, name))
         if _EARLIER in base and not _addresses_by_name(changes, base):
             earlier = _expand(resolver, {"name": base[_EARLIER]}, facts, names[:-1])

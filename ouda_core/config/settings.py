@@ -87,6 +87,8 @@ class Config(Runtime):
     """What to do with target samples of a class that the source lacks."""
     evaluate_every: NonNegativeInt | None = None
     """Steps between evaluations; 0 evaluates only at the end. By default at most 25 are spread evenly."""
+    drift_probe: int | None = Field(default=None, ge=2, le=4096)
+    """Samples on which each step measures how far features have moved. By default two batches' worth."""
     monitor: list[Any] = Field(default_factory=list)
     """Discrepancies to record at each step."""
     snapshots: list[NonNegativeInt] | None = None

@@ -1,8 +1,8 @@
 """A batch on its way through the trunk, which runs only for those who ask."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
@@ -19,11 +19,16 @@ def classes_of(logits: Tensor) -> np.ndarray:
     return logits.softmax(1).cpu().numpy().argmax(1)
 
 
+def _taken(batch: Embedded, rows: Tensor) -> Embedded:
+    tensors = {name: each[rows] for name, each in vars(batch).items() if isinstance(each, Tensor)}
+    return replace(batch, views=tuple(_taken(view, rows) for view in batch.views), **tensors)  # type: ignore[arg-type]
+
+
 @dataclass
 class Arrival:
     trunk: Trunk
     inputs: Inputs | None
-    """May be left out where `plain` is given, and the method needs neither views nor the trunk's layers."""
+    """May be left out where `plain` is given, and the method needs nothing else."""
     plain: Tensor | None
     """The trunk's output with nothing corrected, once it is known."""
     augment: Callable[[Tensor], Tensor] | None
@@ -45,15 +50,44 @@ class Arrival:
         self.plain = outputs if self.plain is None else self.plain
         return self.plain
 
-    def marked(self, target: Embedded) -> Embedded:
-        """What the model made of `outputs`, knowing whether they were corrected."""
-        return replace(target, corrected=target.trunk is not self.plain)
+    def embed(
+        self, learner: Learner, outputs: Tensor, *, alone: bool = False, track: bool = False
+    ) -> Embedded:
+        """The target that hooks are handed, from this batch's `outputs`."""
+        return replace(
+            learner.embed(outputs, None, alone=alone, track=track),
+            corrected=outputs is not self.plain,
+            inputs=self._on_device() if learner.replaying and not alone else None,
+            again=partial(self._again, learner, outputs, alone),
+        )
 
-    def view(self, learner: Learner) -> Tensor:
-        """The trunk's output for a fresh augmentation of the batch."""
+    def with_inputs(self, inputs: Tensor) -> "Arrival":
+        return Arrival(self.trunk, inputs, None, self.augment, self.answer_as_fitted)
+
+    def part(self, learner: Learner, target: Embedded, rows: Tensor) -> Embedded:
+        """Some of the samples of what `embed` gave."""
+        some = self.with_inputs(self._on_device()[rows]) if learner.method.needs_inputs else self
+        part = _taken(target, rows)
+        return replace(part, again=partial(some._again, learner, part.trunk, False))
+
+    def _again(
+        self,
+        learner: Learner,
+        outputs: Tensor,
+        alone: bool,
+        *,
+        parameters: Mapping[str, Tensor] | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
+    ) -> Embedded:
+        if transform:
+            if not learner.method.needs_inputs:
+                raise TypeError("to give `again` a `transform`, set `transforms_pictures = True`")
+            outputs = self._corrected(transform(self._on_device()), learner, False)[0]
+        return learner.embed(outputs, parameters, alone=alone)
+
+    def _on_device(self) -> Tensor:
         assert isinstance(self.inputs, Tensor)
-        assert self.augment is not None
-        return self._corrected(self.augment(self.inputs.to(self.trunk.device)), learner, False)[0]
+        return self.inputs.to(self.trunk.device)
 
     def source_logits(self) -> Tensor:
         """The fitted composition's answer, computed at the first call."""

@@ -40,15 +40,20 @@ class Descent:
         self._weights = [*model.adapting().values(), *self._extra]
         self._optimizer: torch.optim.Optimizer | None = None
 
-    def step(self, loss: Tensor, samples: int) -> None:
-        if not loss.requires_grad:
-            return
+    def take_gradients(self, loss: Tensor | None) -> bool:
+        """Replace the gradients by those of the loss, and say whether it has any."""
+        for weight in self._weights:
+            weight.grad = None
+        if loss is None or not loss.requires_grad:
+            return False
+        loss.backward()
+        return True
+
+    def step(self, samples: int) -> None:
         self._optimizer = self._optimizer or make_optimizer(self._model, self._extra, self._settings)
         rate = self._settings.learning_rate * min(1, samples / self._settings.full_batch)
         for group, factor in zip(self._optimizer.param_groups, (self._settings.body_factor, 1), strict=True):
             group["lr"] = rate * factor
-        self._optimizer.zero_grad()
-        loss.backward()
         self._optimizer.step()
 
     def state(self) -> dict[str, Tensor]:

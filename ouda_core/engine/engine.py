@@ -155,7 +155,7 @@ class Engine:
     @property
     def needs_inputs(self) -> bool:
         """Whether a step needs more of a batch than the plain trunk's output."""
-        return bool(self.blueprint.method.views or self.live.correcting)
+        return self.blueprint.method.needs_inputs or bool(self.live.correcting)
 
     def receive(self, inputs: Inputs | None, outputs: Tensor | None = None) -> Arrival:
         """A batch to step on or to answer. `outputs` are the plain trunk's, if they are at hand."""
@@ -238,8 +238,7 @@ class Engine:
     def _answer(self, learner: Learner, batch: Arrival, moment: Moment) -> loop.Outcome:
         with self.random.active(advance=False), self._trying(batch):
             outputs = batch.outputs(None if learner is self.fitted else learner)
-            embed = learner.model.embed if moment == "predict" else learner.embed_target
-            target = batch.marked(embed(outputs))
+            target = batch.embed(learner, outputs, alone=moment == "predict")
             # The fitted composition cannot ask for its own answer.
             source_logits = (lambda: target.logits) if learner is self.fitted else batch.source_logits
             chain = learner.refine(target, moment, source_logits)

@@ -1,6 +1,8 @@
 """Everything that changes on the stream: the model, the components and the optimiser."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
@@ -39,6 +41,8 @@ class Learner:
         self.memories = [each.fresh() for each in method.memories]
         self.correcting = [each for each in self.memories if each.has("correct_layer") and model.layers]
         self.learning = [each for each in self.memories if each.has("learn_from_labels")]
+        self.weighing = [each for each in self.memories if each.has("weigh_samples")]
+        self.replaying = [each for each in self.memories if each.has("replay_inputs")]
         self.writes_weights = not all(each.leaves_weights for each in self.memories)
         """Whether more of the model may change than what descends, and batch norm's statistics."""
         self.statistics = Statistics(
@@ -73,9 +77,22 @@ class Learner:
             values = memory.correct_layer(self.model, layer, values, track)
         return values
 
-    def embed_target(self, outputs: Tensor, *, track: bool = False) -> Embedded:
-        with self.statistics.of_target(len(outputs), track=track):
-            return self.model.embed(outputs)
+    def embed(
+        self, outputs: Tensor, parameters: Mapping[str, Tensor] | None, *, alone: bool, track: bool = False
+    ) -> Embedded:
+        """Target samples: each `alone`, or as a batch of the stream. `parameters` replace the model's."""
+        with nullcontext() if alone else self.statistics.of_target(len(outputs), track=track):
+            if parameters is None:
+                return self.model.embed(outputs)
+            return torch.func.functional_call(self.model, dict(parameters), (outputs,))
+
+    @torch.no_grad()
+    def weighed(self, target: Embedded) -> Embedded:
+        if not self.weighing:
+            return target
+        weights = [memory.weigh_samples(self.model, target) for memory in self.weighing]
+        earlier = [] if target.weights is None else [target.weights]
+        return replace(target, weights=torch.stack(earlier + weights).prod(0))
 
     def refine(self, target: Embedded, moment: Moment, source_logits: Callable[[], Tensor]) -> list[Tensor]:
         """The head's logits, then the logits after each memory. The last is the answer."""

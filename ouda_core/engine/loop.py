@@ -41,24 +41,14 @@ class Outcome:
 def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
     method, model = learner.method, learner.model
     outputs = batch.outputs(learner, track=True)
-    iterations = method.settings.iterations if method.descends else 0
     losses: dict[str, Tensor] = {}
-    total = torch.zeros((), device=model.device)
-    for iteration in range(iterations):
-        with torch.enable_grad():
-            target = batch.marked(learner.embed_target(outputs, track=iteration == 0))
-            views = tuple(learner.embed_target(batch.view(learner)) for _ in range(method.views))
-            losses = _losses(learner, replace(target, views=views), source)
-            loss = torch.stack(list(losses.values())).sum()
-            total += loss.detach()
-            # Looking costs nothing on a CPU; a GPU would have to wait, so it is asked once, below.
-            if loss.is_cpu and not loss.isfinite():
-                break
-            learner.descent.step(loss, len(target))
-    if iterations:
-        _require_finite(total, "the loss")
+    if method.descends and not learner.replaying:
+        losses = _descend(learner, batch, outputs, None, source)
+    elif method.descends and (replay := learner.replaying[0].replay_inputs(model)):
+        replayed = batch.with_inputs(replay[0])
+        losses = _descend(learner, replayed, replayed.outputs(learner), replay[1], source)
 
-    target = batch.marked(learner.embed_target(outputs, track=iterations == 0))
+    target = learner.weighed(batch.embed(learner, outputs, track=not method.descends))
     _require_finite(target.logits, "the model's output")
     chain = learner.refine(target, "before", batch.source_logits)
     notices: list[tuple[Memory | None, Notice]] = []
@@ -71,8 +61,45 @@ def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
     if method.memories_with("observe"):
         chain = learner.refine(target, "after", batch.source_logits)
     _require_finite(chain[-1].softmax(1), "the answer")
-    losses = {name: value.detach() for name, value in losses.items()}
     return Outcome(target, chain[-1], chain, batch.source_logits, losses, notices)
+
+
+def _descend(
+    learner: Learner, batch: Arrival, outputs: Tensor, weights: Tensor | None, source: Source | None
+) -> dict[str, Tensor]:
+    """Return the last iteration's losses."""
+    method, descent = learner.method, learner.descent
+
+    @torch.enable_grad()
+    def evaluate(*, track: bool = False) -> tuple[dict[str, Tensor], Tensor | None]:
+        target = batch.embed(learner, outputs, track=track)
+        views = tuple(target.again(transform=batch.augment) for _ in range(method.views))
+        target = learner.weighed(replace(target, views=views, weights=weights))
+        if target.weights is not None:
+            if not len(rows := target.weights.nonzero()[:, 0]):
+                return {}, None
+            target = batch.part(learner, target, rows)
+        losses = _losses(learner, target, source)
+        return losses, torch.stack(list(losses.values())).sum()
+
+    def recompute() -> None:
+        descent.take_gradients(evaluate()[1])
+
+    total = torch.zeros((), device=learner.model.device)
+    for iteration in range(method.settings.iterations):
+        losses, loss = evaluate(track=iteration == 0)
+        if loss is None:
+            break
+        total += loss.detach()
+        # Looking costs nothing on a CPU; a GPU would have to wait, so it is asked once, below.
+        if loss.is_cpu and not loss.isfinite():
+            break
+        if descent.take_gradients(loss):
+            for memory in learner.memories:
+                memory.adjust_gradients(learner.model, recompute)
+            descent.step(len(outputs))
+    _require_finite(total, "the loss")
+    return {name: value.detach() for name, value in losses.items()}
 
 
 def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[str, Tensor]:

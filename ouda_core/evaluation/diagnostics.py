@@ -18,8 +18,13 @@ from ouda_core.support.isolation import plain_mode
 from ouda_core.support.rows import fixed_sample
 
 
+def usual_probe(batch_size: int) -> int:
+    """Small enough to cost less than a step of several iterations."""
+    return int(np.clip(2 * batch_size, 8, 128))
+
+
 class Diagnostics:
-    """Follows fixed probes of the source and of the evaluation set, sized so as to cost less than a step."""
+    """Follows fixed probes of `size` samples, one of the source and one of the evaluation set."""
 
     def __init__(
         self,
@@ -27,9 +32,8 @@ class Diagnostics:
         source: Source,
         evaluator: Evaluator,
         monitors: Sequence[Chosen[Discrepancy]],
-        batch_size: int,
+        size: int,
     ) -> None:
-        size = int(np.clip(2 * batch_size, 8, 128))
         rows = fixed_sample(np.arange(len(source)), max(size, 64) if monitors else size)
         self._engine = engine
         self._monitors = monitors

@@ -12,7 +12,7 @@ from ouda_core.config.plan import Data, RunPlan
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
 from ouda_core.evaluation.details import Details
-from ouda_core.evaluation.diagnostics import Diagnostics
+from ouda_core.evaluation.diagnostics import Diagnostics, usual_probe
 from ouda_core.evaluation.evaluator import Evaluator, Labelled
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.inputs.prepare import Prepared
@@ -55,8 +55,8 @@ class Streaming(Job[Delivery]):
         config, deliveries = plan.config, plan.deliveries
         self.evaluator = Evaluator(engine, self._target, plan.layout, deliveries, test, config.evaluate_every)
         self.details = Details(engine, source, self.evaluator, config.snapshots, len(deliveries))
-        batch_size = plan.stream.component.options.batch_size
-        self._diagnostics = Diagnostics(engine, source, self.evaluator, plan.monitors, batch_size)
+        probe = config.drift_probe or usual_probe(plan.stream.component.options.batch_size)
+        self._diagnostics = Diagnostics(engine, source, self.evaluator, plan.monitors, probe)
 
     def take(self, item: Delivery) -> None:
         engine, rows, started = self.driver.engine, item.rows, time.perf_counter()
@@ -65,7 +65,9 @@ class Streaming(Job[Delivery]):
         inputs = self._target.inputs.take(rows) if self._target.inputs and engine.needs_inputs else None
         batch = engine.receive(inputs, self._target.outputs.take(rows))
         unseen = engine.preview(batch).logits.argmax(1).cpu()
+        timings, stepping = self.progress["timings"], time.perf_counter()
         with self.driver.step(batch) as step:
+            timings["steps"] = timings.get("steps", 0.0) + time.perf_counter() - stepping
             step.source_predictions = self.evaluator.source_predictions[rows]
             step.record |= self._diagnostics.after_step(step.outcome.target)
             step.record |= self.evaluator.after_step(step.number, rows, unseen, step.probabilities.argmax(1))
@@ -74,7 +76,7 @@ class Streaming(Job[Delivery]):
             answers = prediction_lines(
                 names, step.probabilities.numpy(), step.source_predictions.numpy(), step.classes
             )
-            self.progress["timings"]["stream"] += time.perf_counter() - started
+            timings["stream"] += time.perf_counter() - started
             self.journals["steps"].write(json.dumps(step.record) + "\n")
             self.journals["predictions"].write(answers)
 

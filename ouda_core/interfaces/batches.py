@@ -1,13 +1,26 @@
 """What aligners and memories are handed. None of it holds a target label or a file name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from torch import Tensor
 
 Moment = Literal["predict", "before", "after"]
 Result = TypeVar("Result")
+
+
+class Again(Protocol):
+    def __call__(
+        self,
+        *,
+        parameters: Mapping[str, Tensor] | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
+    ) -> "Embedded": ...
+
+
+def _outside_a_step(**_: Any) -> "Embedded":
+    raise NotImplementedError("only the target that a hook is handed can pass through the model again")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +37,14 @@ class Embedded:
     """The same samples, augmented, if an aligner asked for them."""
     corrected: bool = False
     """Whether a memory's `correct_layer` has changed this batch on its way through the trunk."""
+    weights: Tensor | None = None
+    """How much each sample counts in a loss, if a memory weighs or replays them. A loss is handed
+    only the samples that count; `observe` gets them all."""
+    inputs: Tensor | None = None
+    """The samples as the network takes them: on the stream, for a memory with `replay_inputs`."""
+    again: Again = field(default=_outside_a_step, repr=False)
+    """`again()` passes these samples through the model once more, under the same batch-norm mode.
+    `parameters` stand in for those of `model.adapting()`, and `transform` changes the inputs first."""
     _computed: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, compute: Callable[["Embedded"], Result]) -> Result:

@@ -6,7 +6,7 @@ A declaration that depends on the options is set in `__init__`, or is a property
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat
@@ -41,6 +41,8 @@ class Aligner(Component, Stateful, ABC):
     """True if the loss reaches the model only through the features, so the encoder must adapt."""
     views: int = 0
     """How many augmented views of the target the loss needs."""
+    transforms_pictures: bool = False
+    """True if it gives `target.again` a `transform`, which needs pictures."""
 
     def setup(self, model: Model) -> None:
         """Create the state. Runs before fitting and again before a saved state is restored."""
@@ -65,6 +67,8 @@ class Memory(Component, Stateful):
     """False if the memory has a `consolidate` but also works when there is no source to give it."""
     leaves_weights: bool = False
     """True if it never writes to the model's weights. Forks then share them, and no step copies them."""
+    transforms_pictures: bool = False
+    """True if it gives `target.again` a `transform`, which needs pictures."""
     stream_options: tuple[str, ...] = ("weight",)
     """Options that do not bear on what is taken from the source, so a saved model may go on with others."""
 
@@ -90,9 +94,30 @@ class Memory(Component, Stateful):
         """Features and their labels, to serve as the reference for this target."""
         raise NotImplementedError
 
+    def replay_inputs(self, model: Model) -> tuple[Tensor, Tensor] | None:
+        """Inputs and their weights, to descend on in place of the next batch; None skips the descent.
+
+        `observe` finds each batch's inputs in `target.inputs`. Must change no state.
+        """
+        raise NotImplementedError
+
+    def weigh_samples(self, model: Model, target: Embedded) -> Tensor:
+        """For each sample, how much it counts in the losses; 0 leaves it out. Must change no state.
+
+        The weights of several memories multiply. With no sample left, there is no descent.
+        """
+        raise NotImplementedError
+
     def penalty(self, model: Model, target: Embedded, source: Reference | None) -> Tensor:
         """A scalar to add to the loss. `source` is a live batch if `needs_source`, else None."""
         raise NotImplementedError
+
+    def adjust_gradients(self, model: Model, recompute: Callable[[], None]) -> None:
+        """Change the `grad` of the adapting parameters, before the optimiser reads it.
+
+        `recompute()` replaces the gradients by those at the parameters' present values, so a memory may
+        move the parameters for a moment. It must put them back.
+        """
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         """Learn from a batch, once, after the descent on it."""

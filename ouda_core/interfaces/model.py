@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.support.isolation import mixed_precision
 
@@ -52,6 +53,8 @@ class Model(nn.Module):
         """The places in the trunk, listed only for a method that has a memory with `correct_layer`."""
         self.shares = torch.full((classes,), 1 / classes, device=device)
         """Each class's share of the source, from `consolidate` on. Even where there is no source."""
+        self.preprocessing: Preprocessing | None = None
+        """How a picture became the network's input, if ouda knows."""
         self._autocast = autocast
 
     def forward(self, trunk: Tensor) -> Embedded:

@@ -22,6 +22,8 @@ from ouda_core.registry import hooks
 from ouda_core.registry.hooks import KINDS, PROJECT, Entry
 from ouda_core.support.errors import UserError, suggest
 
+_BUILT_IN = f"{PROJECT}:"
+
 
 @dataclass(frozen=True)
 class Listed:
@@ -105,12 +107,22 @@ class Registry:
 
     def find(self, kind: str, name: str) -> Listed:
         found = self._listed.get((kind, name), [])
+        found = [each for each in found if not each.entry.yields] or found
+        if not found and name.startswith(_BUILT_IN):
+            rivals = self._listed.get((kind, name.removeprefix(_BUILT_IN)), [])
+            found = [each for each in rivals if each.origin == PROJECT]
         if len(found) > 1:
             origins = " and ".join(item.origin for item in found)
             raise UserError(f"the {kind} `{name}` is registered by both {origins}: rename or remove one")
         if not found:
             raise UserError(self._why_missing(kind, name))
         return found[0]
+
+    def built_in(self, kind: str, name: str) -> str:
+        """What to call a built-in: its name, or `ouda:name` if it has given way to a plugin's entry."""
+        rivals = self._listed.get((kind, name), [])
+        gave_way = len(rivals) > 1 and any(each.origin == PROJECT and each.entry.yields for each in rivals)
+        return _BUILT_IN + name if gave_way else name
 
     def load(self, kind: str, name: str) -> Any:
         """The entry's target, imported if it was given as text."""

@@ -27,6 +27,8 @@ class Entry:
     a function from `Facts` to what a config would say in its place."""
     summary: str = ""
     paper: str = ""
+    yields: bool = False
+    """Give way to another plugin's entry of the same kind and name, so that adding this one breaks none."""
 
 
 @hookspec

@@ -11,6 +11,7 @@ from torch import Tensor
 from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
 from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.document import Document
+from ouda_core.config.method import with_built_ins
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import cut_for
@@ -27,6 +28,7 @@ from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import within
 from ouda_core.monitoring.pending import DEFAULT_LIMIT
 from ouda_core.registry.catalogue import Registry
+from ouda_core.registry.hooks import PROJECT
 from ouda_core.saving.model_file import ModelFile, restore_engine, restore_network
 from ouda_core.support.errors import UserError
 
@@ -126,14 +128,16 @@ class Loader:
         resolver = replace(self.resolver, document=Document.of({}, str(self.saved.path)))
         for component, origin in description.origins.items():
             kind, _, name = component.partition(" ")
-            if name not in resolver.registry.names(kind):
+            listed = resolver.registry.listed(kind)
+            if not any(each.entry.name == name and each.origin != PROJECT for each in listed):
                 cause = resolver.registry.broken.get(origin)
                 way_out = f"it is broken: {cause}" if cause else "install it, or give its file with --plugin"
                 raise UserError(
                     f"{self.saved.path} needs the {kind} `{name}` of the plugin {origin}: {way_out}"
                 )
         had_source = description.source is not None
-        own = self._draw_up(resolver, self._backbone(resolver), description.method, has_source=had_source)
+        method = with_built_ins(resolver, description.method, but=description.origins)
+        own = self._draw_up(resolver, self._backbone(resolver), method, has_source=had_source)
         return replace(own, method=replace(own.method, names=description.method_names))
 
     def _draw_up(

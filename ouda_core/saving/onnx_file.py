@@ -3,8 +3,9 @@
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,9 +17,8 @@ from ouda_core.engine import serving
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.learner import Learner
 from ouda_core.interfaces.backbone import OwnNetwork
-from ouda_core.interfaces.batches import Answer, Embedded
-from ouda_core.interfaces.method import Memory
-from ouda_core.interfaces.model import Layer, Model
+from ouda_core.interfaces.batches import Embedded
+from ouda_core.interfaces.model import Layer
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import replacing
 from ouda_core.trunk.cut import example_input
@@ -34,8 +34,8 @@ class _Predicting(nn.Module):
         super().__init__()
         live = engine.fitted if engine.watch.fallback else engine.live
         self.trunk, self.model, self.fitted_model = engine.trunk.layers, live.model, engine.fitted.model
-        self.memories, self.fitted_memories = (_exportable(each) for each in (live, engine.fitted))
-        correcting = [each for each in self.memories if each.has("correct_layer")]
+        self.live, self.fitted = _exportable(live), _exportable(engine.fitted)
+        correcting = [each for each in self.live.memories if each.has("correct_layer")]
         self.correcting = correcting if live is engine.live and live.model.layers else []
         self.stops = Stops(self.trunk, live.model.layers, autocasts=False) if self.correcting else None
 
@@ -51,30 +51,29 @@ class _Predicting(nn.Module):
             return result
 
         def source_logits() -> Tensor:
-            plain = self.fitted_model.embed(self.trunk(input) if corrected else outputs)
-            return _refined(self.fitted_model, self.fitted_memories, plain, lambda: plain.logits)
+            plain = _target(self.fitted, self.trunk(input) if corrected else outputs, corrected=False)
+            return self.fitted.refine(plain, "predict", lambda: plain.logits)[-1]
 
         outputs = self.stops.run(visit, input) if self.stops else self.trunk(input)
-        plain = self.model.embed(outputs)
-        target = Embedded(trunk=outputs, features=plain.features, logits=plain.logits, corrected=corrected)
-        return _refined(self.model, self.memories, target, source_logits).softmax(1)
+        target = _target(self.live, outputs, corrected=corrected)
+        return self.live.refine(target, "predict", source_logits)[-1].softmax(1)
 
 
-def _exportable(learner: Learner) -> list[Memory]:
-    """Of copies, so that tracing can leave nothing behind in the live ones."""
+def _exportable(learner: Learner) -> Learner:
+    """With copies of the memories, so that tracing can leave nothing behind in the live ones."""
     scratch = Learner(learner.model, learner.method)
     scratch.restore(learner.state())
-    return [memory.exportable(learner.model) for memory in scratch.memories]
+    scratch.memories = [memory.exportable(learner.model) for memory in scratch.memories]
+    return scratch
 
 
-def _refined(
-    model: Model, memories: list[Memory], target: Embedded, source_logits: Callable[[], Tensor]
-) -> Tensor:
-    logits = target.logits
-    for memory in memories:
-        answer = Answer(logits=logits, received=logits, moment="predict", source_logits=source_logits)
-        logits = memory.refine(model, target, answer)
-    return logits
+def _target(learner: Learner, outputs: Tensor, *, corrected: bool) -> Embedded:
+    def again(*, parameters: Mapping[str, Tensor] | None = None, transform: object = None) -> Embedded:
+        if transform:
+            raise UserError("a memory transforms the inputs as it answers")
+        return learner.embed(outputs, parameters, alone=True)
+
+    return replace(again(), corrected=corrected, again=again)
 
 
 def write_onnx(engine: Engine, file: Path) -> list[str]:

@@ -21,6 +21,7 @@ from ouda_core.support.errors import UserError
 from ouda_core.testing.checks import (
     backbone_checks,
     dataset_checks,
+    descent_checks,
     discrepancy_checks,
     hook_checks,
     label_checks,
@@ -194,6 +195,10 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield memory_checks.only_tracking_changes_the_state
     if memory.has("recall"):
         yield memory_checks.recall_is_well_formed
+    if memory.has("replay_inputs"):
+        yield descent_checks.replay_is_well_formed
+    if memory.has("weigh_samples"):
+        yield descent_checks.weights_are_well_formed
     if memory.has("penalty"):
         yield hook_checks.loss_is_finite_and_differentiable
     if memory.has("observe"):

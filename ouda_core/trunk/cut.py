@@ -108,6 +108,7 @@ def split(
     model = Model(
         encoder, network.head, classes=classes, width=features.shape[1], device=device, autocast=autocast
     )
+    model.preprocessing = network.preprocessing
     return trunk, model.eval()
 
 

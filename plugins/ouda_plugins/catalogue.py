@@ -17,4 +17,4 @@ def ouda_register() -> Iterator[Entry]:
     for kind, entries in tomllib.loads(file.read_text(encoding="utf-8")).items():
         for name, fields in entries.items():
             target = _PACKAGE / fields["target"] if kind == "recipe" else fields["target"]
-            yield Entry(kind, name, target, fields["summary"], fields.get("paper", ""))
+            yield Entry(kind, name, **fields | {"target": target})

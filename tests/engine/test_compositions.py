@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,26 +16,34 @@ REGISTRY = Registry()
 
 def light(kind, name):
     """A component's config, with its large networks and samples cut down."""
-    small = {"hidden": 8, "samples": 4, "per_class": 8}
+    small = {"hidden": 8, "samples": 4, "per_class": 8, "every": 8, "views": 1, "margin": 1}
     fields = REGISTRY.load(kind, name).Options.model_fields
     return {"name": name} | {key: value for key, value in small.items() if key in fields}
 
 
-@pytest.mark.parametrize("source_free", [False, True])
-def test_every_pair(each_aligner, each_memory, source_free, vectors, images):
-    aligner, memory = REGISTRY.load("aligner", each_aligner)(), REGISTRY.load("memory", each_memory)()
-    config = images if aligner.views else vectors
+def pairs():
+    """With and without the source where that changes the reference; otherwise in turns."""
+    names = product(REGISTRY.names("aligner"), REGISTRY.names("memory"))
+    for turn, (aligner, memory) in enumerate(names):
+        matters = memory in ("sfd", "gmm", "ewc")
+        yield from ((aligner, memory, each) for each in ((False, True) if matters else (turn % 3 == 0,)))
+
+
+@pytest.mark.parametrize(("aligner_name", "memory_name", "source_free"), list(pairs()))
+def test_every_pair(aligner_name, memory_name, source_free, vectors, images):
+    aligner, memory = REGISTRY.load("aligner", aligner_name)(), REGISTRY.load("memory", memory_name)()
+    config = images if aligner.views or aligner.transforms_pictures or memory.transforms_pictures else vectors
     config["method"] = {
-        "aligners": [light("aligner", each_aligner)],
-        "memories": [light("memory", each_memory)],
+        "aligners": [light("aligner", aligner_name)],
+        "memories": [light("memory", memory_name)],
         "source_free": source_free,
         "iterations": 1,
     }
     reason = None
     if source_free and memory.needs_source:
-        reason = f"`{each_memory}` needs source data, but `source_free` is true: use .*`gmm`"
+        reason = f"`{memory_name}` needs source data, but `source_free` is true: use .*`gmm`"
     elif source_free and aligner.needs_reference and not memory.has("recall"):
-        reason = f"`{each_aligner}` needs a reference, .* add .*`gmm`"
+        reason = f"`{aligner_name}` needs a reference, .* add .*`gmm`"
     if reason:
         with pytest.raises(UserError, match=reason):
             Adapter.fit(config)

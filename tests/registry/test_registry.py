@@ -4,6 +4,7 @@ import json
 from importlib import invalidate_caches
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -124,6 +125,26 @@ def test_a_plugin_cannot_take_over_a_built_in_name_or_a_bare_path(ouda, package,
     package("acme", greedy + registering("[Entry('memory', 'gmm', Memory), Entry('dataset', 'all', Greedy)]"))
     assert "name: arrays" in ouda("check", *vectors, "method=mcc-sfd")[1]
     assert "both ouda and acme" in ouda("check", *vectors, "method=sdaup")[1]
+
+
+def test_a_newer_built_in_gives_way_to_a_plugin_that_had_its_name(ouda, vectors):
+    Adapter.fit(None, *vectors).save("before.ouda")
+    Path("mine.py").write_text(registering("[Entry('memory', 'moments', Memory)]"))
+    mine = ["plugins=[mine.py]", "method={memories: [moments]}"]
+    assert (
+        "horizon"
+        not in ouda("check", *vectors, *mine)[1].partition("memories:")[2].partition("source_free")[0]
+    )
+    # Built-in methods and saved models keep their own.
+    assert "name: ouda:moments" in ouda("check", *vectors, mine[0])[1]
+    Adapter.fit(None, *vectors, mine[0]).save("beside.ouda")
+    inputs = np.load("data.npz")["x"] + 3
+    expected = Adapter.load("before.ouda").step(inputs)
+    assert Adapter.load("before.ouda", plugins=["mine.py"]).step(inputs).equal(expected)
+    assert Adapter.load("beside.ouda").step(inputs).equal(expected)
+    Adapter.fit(None, *vectors, *mine).save("mine.ouda")
+    with pytest.raises(UserError, match="needs the memory `moments` of the plugin mine"):
+        Adapter.load("mine.ouda")
 
 
 def test_a_saved_model_names_the_plugin_that_it_lacks(vectors):

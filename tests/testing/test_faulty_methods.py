@@ -286,6 +286,7 @@ FAULTS = {
     ],
     "once_changes_no_result": [(KeepsWhatChanges(), "`observe` does not change")],
     "inputs_are_not_modified": [
+        (memory(adjust_gradients=lambda self, model, _: model.head.bias.mul_(2)), "the model's `head.bias`"),
         (refine(lambda logits: logits.mul_(2)), "`refine` changes `target.logits`"),
         (
             memory(observe=lambda _, model, target, answer: target.trunk.zero_().tolist() and None),
@@ -358,6 +359,15 @@ FAULTS = {
             "`self.total`",
         )
     ],
+    "weights_are_well_formed": [
+        (memory(weigh_samples=lambda self, model, target: target.logits[:, 0] > 0), "one float32 for each"),
+        (memory(weigh_samples=lambda self, model, target: -torch.ones(len(target))), "negative"),
+        (memory(weigh_samples=lambda self, model, target: setattr(self, "seen", 1)), "`self.seen"),
+    ],
+    "replay_is_well_formed": [
+        (memory(replay_inputs=lambda self, model: torch.zeros(2, 1, 5, 5)), "two tensors"),
+        (memory(replay_inputs=lambda self, model: (torch.zeros(2, 8), torch.ones(2))), "`target.inputs`"),
+    ],
     "leaves_the_weights_alone": [
         (memory(observe=lambda self, model, *_: model.head.bias.mul_(2), leaves_weights=True), "`head.bias`")
     ],
@@ -393,6 +403,7 @@ def test_the_fault_is_caught(name, component, advice):
 
 def test_every_check_has_a_fault():
     hooks = dict.fromkeys(("correct_layer", "consolidate", "recall", "penalty", "observe", "refine"))
+    hooks |= dict.fromkeys(("replay_inputs", "weigh_samples"))
     hooks |= {"learn_from_labels": None, "exportable": None, "leaves_weights": True, "unchanging": ("total",)}
     everything = [memory(needs_consolidation=False, **hooks), Views()]
     assert {check.name for each in everything for check in checks_for(each, any_device=True)} == set(FAULTS)

@@ -46,8 +46,7 @@ class Unit(nn.Module):
         return (maps + change).relu()
 
 
-@cache
-def cifar_resnet(data: Path, depth: int) -> Trained:
+def untrained_resnet(depth: int = 20) -> nn.Module:
     module = nn.Sequential()
     module.conv1, module.bn1, module.relu = (
         nn.Conv2d(3, 16, 3, padding=1, bias=False),
@@ -58,6 +57,12 @@ def cifar_resnet(data: Path, depth: int) -> Trained:
         units = [Unit(before, after), *(Unit(after, after) for _ in range(depth // 6 - 1))]
         module.add_module(f"layer{number}", nn.Sequential(*units))
     module.pool, module.flatten, module.linear = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)
+    return module
+
+
+@cache
+def cifar_resnet(data: Path, depth: int) -> Trained:
+    module = untrained_resnet(depth)
     module.load_state_dict(load_file(data / "cifar10" / f"resnet{depth}.safetensors"))
     source = np.load(data / "cifar10" / "train.npz")
     return Trained(module.eval(), source["x"], source["y"])

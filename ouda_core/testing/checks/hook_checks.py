@@ -14,7 +14,10 @@ from ouda_core.interfaces.model import Model
 from ouda_core.testing.faults import described, explaining, first_difference, require
 from ouda_core.testing.rig import ALL_CLASSES, HeadRows, Rig, Spy, Subject, images, stream
 
-MEMORY_HOOKS = ("survey_layer", "correct_layer", "consolidate", "recall", "penalty", "observe", "refine")
+MEMORY_HOOKS = (
+    "survey_layer", "correct_layer", "consolidate", "recall", "replay_inputs", "weigh_samples", "penalty",
+    "adjust_gradients", "observe", "refine",
+)  # fmt: skip
 
 
 def hooks_of(subject: Subject) -> list[str]:

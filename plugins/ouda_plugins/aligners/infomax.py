@@ -1,12 +1,12 @@
-"""Information maximisation."""
+"""Information maximisation: SHOT, Eq. 3 of https://arxiv.org/abs/2002.08546."""
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from ouda_core import Embedded, Model, decayed
-from ouda_plugins.aligners.entropy import mean_entropy
 from ouda_plugins.aligners.self_training import SelfTraining
+from ouda_plugins.losses import entropies, weighted_mean
 
 # A rate of some percent needs this many samples to be measured.
 _DOUBT_HORIZON = 720
@@ -45,7 +45,8 @@ class Infomax(SelfTraining):
         self.shares = mean.detach().lerp(self.shares, decayed(1.0, len(target), self.options.horizon))
         # With the batch's own shares this has the value and, on the simplex, the gradient of −Σ m log m.
         evenness = -(mean * self._bounded(self._against_the_source(self.shares)).log()).sum()
-        return mean_entropy(target.logits) - self.options.diversity * self._need(target) * evenness
+        doubt = weighted_mean(entropies(target.logits), target)
+        return doubt - self.options.diversity * self._need(target) * evenness
 
     def _against_the_source(self, shares: Tensor) -> Tensor:
         """With caution, a share between an even one and the source's counts as even, and is not pushed."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ouda_core import Answer, Embedded, Memory, Model, Reference
+from ouda_plugins.memories.parts.flat import flat
 
 
 class Ewc(Memory):
@@ -28,7 +29,7 @@ class Ewc(Memory):
 
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         share = self.options.samples / sum(len(batch) for batch in source)
-        self.anchor = _flat(model, model.adapting().values())
+        self.anchor = flat(model).detach()
         self.fisher = torch.zeros_like(self.anchor)
         used = 0
         for batch in source:
@@ -53,13 +54,7 @@ class Ewc(Memory):
         if self.options.online:
             fresh = _squared_gradients(model, target.trunk, target.logits) / len(target)
             self.fisher = fresh.lerp(self.fisher, self.options.decay)
-            self.anchor = _flat(model, model.adapting().values())
-
-
-def _flat(model: Model, tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat(
-        [tensor.detach().flatten() for tensor in tensors] or [torch.empty(0, device=model.device)]
-    )
+            self.anchor = flat(model).detach()
 
 
 def _squared_gradients(model: Model, trunk: Tensor, logits: Tensor) -> Tensor:
@@ -73,4 +68,4 @@ def _squared_gradients(model: Model, trunk: Tensor, logits: Tensor) -> Tensor:
                 gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
             for total, gradient in zip(totals, gradients, strict=True):
                 total.addcmul_(gradient, gradient)
-    return _flat(model, totals)
+    return flat(model, totals)

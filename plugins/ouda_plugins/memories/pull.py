@@ -1,10 +1,10 @@
 """Weights drawn back to the source model."""
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from ouda_core import Embedded, Memory, Model, Reference
+from ouda_plugins.memories.parts.flat import flat
 
 
 class Pull(Memory):
@@ -18,12 +18,7 @@ class Pull(Memory):
     leaves_weights = True
 
     def setup(self, model: Model) -> None:
-        self.anchor = _weights(model).detach()
+        self.anchor = flat(model).detach()
 
     def penalty(self, model: Model, target: Embedded, source: Reference | None) -> Tensor:
-        return (_weights(model) - self.anchor).square().sum() / 2
-
-
-def _weights(model: Model) -> Tensor:
-    weights = [weight.flatten() for weight in model.adapting().values()]
-    return torch.cat(weights or [torch.empty(0, device=model.device)])
+        return (flat(model) - self.anchor).square().sum() / 2

@@ -1,0 +1,1 @@
+"""Memories that answer a sample by the rest of its batch."""

@@ -1,0 +1,1 @@
+"""Memories that choose what a step learns from."""

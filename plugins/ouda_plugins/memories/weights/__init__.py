@@ -1,0 +1,1 @@
+"""Memories that steer the adapting weights."""
