@@ -1,5 +1,6 @@
 """`ouda run` and `ouda check`."""
 
+import shlex
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -35,8 +36,11 @@ def run(
         plan = plan_run(open_config(config, overrides))
         for note in plan.notes:
             say(f"Note: {note}")
+        if config in plan.resolver.registry.names("recipe") and not overrides and not Path(config).is_file():
+            say(f"{plan.resolver.registry.find('recipe', config).entry.summary}.")
         say(f"Running {plan.blueprint.method.label} into {out}")
         _print_result(execute(plan, out, resume=resume, overwrite=overwrite))
+        say(f"\nNext, draw this run as a page of tables and pictures: ouda report {shlex.quote(str(out))}")
 
 
 def _new_folder(name: str) -> Path:
@@ -53,11 +57,16 @@ def _print_result(result: Mapping[str, Any]) -> None:
     if "accuracy" not in result:
         say("The target has no labels, so there is no accuracy. The answers are in predictions.csv.")
         return
+    before, after = result["accuracy"]["source_only"], result["accuracy"]["last"]
+    samples = "the test set" if result["evaluated_on"] == "test" else "the new samples"
+    say(f"\nBefore adapting, the model was right on {before:.1f}% of {samples}.")
+    say(f"After adapting, it is right on {after:.1f}%. It saw none of their labels, which only score it.\n")
     rows = [
         (key, f"{value:.1f}", f"{result['balanced_accuracy'][key]:.1f}", MEANINGS[key])
         for key, value in result["accuracy"].items()
     ]
     print_table(("protocol", "accuracy", "balanced", "meaning"), rows, numbers=("accuracy", "balanced"))
+    say("Accuracy is the percentage of right answers. Balanced gives each class the same weight.")
     if labelled := result.get("labelled"):
         say(f"Scored on the {labelled['samples']:,} of {labelled['of']:,} samples that have a label.")
     if result["evaluated_on"] == "test":

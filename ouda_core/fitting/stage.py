@@ -74,7 +74,7 @@ def survey_source(engine: Engine, samples: Samples, *, layers: bool) -> None:
     )
     most = len(samples) if engine.blueprint.inputs.kind == "vectors" else _SURVEYED_PICTURES
     rows = fixed_sample(np.arange(len(samples)), most)
-    for some, inputs in tracked(Rows(len(prepared), prepared.take).chunks(rows), "Surveying the source"):
+    for some, inputs in tracked(Rows(len(prepared), prepared.take).chunks(rows), "Measuring the source"):
         gauging.add(inputs, engine.survey(inputs, labels[some]) if layers else None, labels[some])
     gauging.finish()
 

@@ -43,7 +43,7 @@ def test_it_declines_on_a_lopsided_stream_and_says_so(fit, world):
     source, adapted, notices = world.stream(fit(), world.draw(labels, 1), labels)
     assert (source == adapted).all()
     assert len(notices) == 1
-    assert "decline" in notices[0]
+    assert "hold back" in notices[0]
 
 
 def test_it_adapts_again_when_the_stream_evens_out(fit, world):

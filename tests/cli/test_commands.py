@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -39,6 +40,9 @@ def test_run_prints_the_accuracies_and_keeps_earlier_runs(ouda, file):
     result = Path("runs/mine/result.json").read_text()
     rows = [line.split()[:2] for line in output.splitlines()]
     assert all([key, f"{value:.1f}"] in rows for key, value in json.loads(result)["accuracy"].items())
+    before, after = (json.loads(result)["accuracy"][key] for key in ("source_only", "last"))
+    assert re.search(rf"Before .* {before:.1f}% .*\nAfter .* {after:.1f}%", output)
+    assert output.endswith("ouda report runs/mine\n")
     assert ouda("run", file, "seed=1")[0] == 0
     assert Path("runs/mine-2/result.json").exists()
     status, _, errors = ouda("run", file, "seed=1", "--out", "runs/mine")

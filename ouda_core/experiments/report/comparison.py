@@ -1,19 +1,18 @@
 """The papers' kind of table: methods down, each under its own source-only row, averaged over seeds."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ouda_core.experiments.report import protocols
+from ouda_core.experiments.report.baselines import Values, baseline_labels, by_baseline
 from ouda_core.experiments.report.content import Cell, Number, Table, grouped
 from ouda_core.experiments.report.runs import Run
-from ouda_core.experiments.report.trials import Trial, Variant
+from ouda_core.experiments.report.trials import Trial
 
 SEEDS = "Mean ± sample standard deviation over seeds; (1 of 3) marks a cell with seeds still missing."
-_Values = dict[tuple[str, int], float | None]
-"""By column and seed. None stands for a trial that was planned and has no value."""
+_SUMMARIES: dict[str, Callable[..., np.ndarray]] = {"average": np.mean, "worst": np.min}
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,9 @@ def compare(
     protocol: str | None,
     notes: Sequence[str] = (),
     style: str = ".1f",
-    average: bool = True,
+    summary: str | None = "average",
 ) -> list[Table]:
-    """One table, or none if nothing was measured."""
+    """One table, or none if nothing was measured. `summary` names a last column: `average` or `worst`."""
     columns = list(dict.fromkeys(reading.column for reading in readings))
     rows = {
         variant: own
@@ -88,15 +87,20 @@ def compare(
     varying = [
         key for key in first if key == "source data" or len({each[key] for each in stated.values()}) > 1
     ]
-    layout = _Layout(columns, average and len(columns) > 1, style, _most_seeds(readings))
+    layout = _Layout(columns, summary if len(columns) > 1 else None, style, _most_seeds(readings))
 
     body: list[list[Cell]] = []
     baselines = set()
-    groups = _by_baseline(rows)
-    for number, (baseline, variants) in enumerate(groups, 1):
+    groups = by_baseline(
+        {
+            variant: {(each.column, each.trial.seed): each.baseline for each in own}
+            for variant, own in rows.items()
+        }
+    )
+    labels = baseline_labels([variants for _, variants in groups], runs)
+    for label, (baseline, variants) in zip(labels, groups, strict=True):
         if any(value is not None for value in baseline.values()):
             baselines.add(len(body))
-            label = "source only" if len(groups) == 1 else f"source only ({number})"
             body.append([label, *[""] * len(varying), *layout.cells(baseline)])
         for variant in variants:
             if variant.names_the_baseline and all(each.value == each.baseline for each in rows[variant]):
@@ -108,12 +112,12 @@ def compare(
     facts |= {key: value for key, value in first.items() if key not in varying} | {"seeds": str(layout.seeds)}
     explained = [f"`{protocol}`: {protocols.MEANINGS[protocol]}."] if protocol else []
     explained += [*notes, *([SEEDS] if layout.seeds > 1 else [])]
-    if layout.average and any(row[-1] is None for row in body):
-        explained.append("Only a row with every task and seed has an average.")
+    if layout.summary and any(row[-1] is None for row in body):
+        explained.append("Only a row with every task and seed has the last column.")
     if len(baselines) > 1:
         explained.append("Each method stands under its own source-only row.")
     explained += order_notes(run for own in runs.values() for run in own)
-    header = ["method", *varying, *columns, *(["average"] if layout.average else [])]
+    header = ["method", *varying, *columns, *filter(None, [layout.summary])]
     return [
         Table(
             name=name,
@@ -134,56 +138,24 @@ def _most_seeds(readings: Sequence[Reading]) -> int:
 @dataclass(frozen=True)
 class _Layout:
     columns: Sequence[str]
-    average: bool
+    summary: str | None
     style: str
     seeds: int
 
-    def cells(self, values: _Values) -> list[Number | None]:
+    def cells(self, values: Values) -> list[Number | None]:
         keys = grouped(values, lambda key: key[0])
         series = [[values[key] for key in keys.get(column, ())] for column in self.columns]
-        if self.average:
-            series.append(self._averages(values))
+        if self.summary:
+            series.append(self._summaries(values, _SUMMARIES[self.summary]))
         return [self._marked(over_seeds(each, self.style)) for each in series]
 
-    def _averages(self, values: _Values) -> list[float | None]:
-        """Each seed's mean over the columns, and nothing unless every seed has every column."""
+    def _summaries(self, values: Values, summarise: Callable[..., np.ndarray]) -> list[float | None]:
+        """Each seed's summary of the columns, and nothing unless every seed has every column."""
         seeds = dict.fromkeys(seed for _, seed in values)
         grid = [[values.get((column, seed)) for column in self.columns] for seed in seeds]
-        return [] if any(None in row for row in grid) else np.array(grid).mean(1).tolist()
+        return [] if any(None in row for row in grid) else summarise(np.array(grid), axis=1).tolist()
 
     def _marked(self, cell: Number | None) -> Number | None:
         if cell is None or cell.remark or cell.seeds == self.seeds:
             return cell
         return replace(cell, remark="(1 seed)" if cell.seeds == 1 else f"({cell.seeds} seeds)")
-
-
-def _by_baseline(rows: Mapping[Variant, Sequence[Reading]]) -> list[tuple[_Values, list[Variant]]]:
-    """Methods share a baseline if theirs overlap, and agree for every column and seed where they do."""
-    own = {
-        variant: {(each.column, each.trial.seed): each.baseline for each in readings}
-        for variant, readings in rows.items()
-    }
-    known = {
-        variant: {key: value for key, value in values.items() if value is not None}
-        for variant, values in own.items()
-    }
-    baselines: list[dict[tuple[str, int], float]] = []
-    places: dict[Variant, int] = {}
-    # The fullest rows go first, so that partial ones find the baseline that they overlap.
-    for variant in sorted(rows, key=lambda variant: -len(known[variant])):
-        fitting = (place for place, each in enumerate(baselines) if _agree(each, known[variant]))
-        places[variant] = next(fitting, len(baselines))
-        if places[variant] == len(baselines):
-            baselines.append({})
-        baselines[places[variant]] |= known[variant]
-    return [
-        ({key: baselines[place].get(key) for variant in variants for key in own[variant]}, variants)
-        for place, variants in grouped(rows, places.__getitem__).items()
-    ]
-
-
-def _agree(first: Mapping[tuple[str, int], float], second: Mapping[tuple[str, int], float]) -> bool:
-    shared = first.keys() & second.keys()
-    # One source model's scores can differ in their last digits from one method's run to another's.
-    same = all(math.isclose(first[key], second[key], rel_tol=1e-7) for key in shared)
-    return same and bool(shared or not (first or second))

@@ -1,11 +1,11 @@
 """The words that must stand beside a number."""
 
 MEANINGS = {
-    "source_only": "no adaptation",
-    "unseen": "each batch, before the update on it",
-    "online": "each batch, after the update on it",
-    "last": "the evaluation set, after the last step",
-    "mean": "the evaluation set, averaged along the stream",
+    "source_only": "the model as it was trained, with no adaptation",
+    "unseen": "each batch, just before the model adapted to it",
+    "online": "each batch, just after the model adapted to it",
+    "last": "the whole evaluation set, by the model as it ended",
+    "mean": "the whole evaluation set, averaged over the steps on the way",
 }
 ON_THE_STREAM = ("unseen", "online")
 

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from ouda_core.config.reading import read_document
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
@@ -32,6 +33,14 @@ class Run:
         if len(self.steps) != self.result["steps"]:
             found = f"{len(self.steps)} of {self.result['steps']} steps"
             raise UserError(f"{folder.steps} has {found}. Restore it, or run again")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Only labels depend on it, so a report does without one that cannot be read."""
+        try:
+            return read_document(self.folder.config).data
+        except UserError:
+            return {}
 
     def score(self, protocol: str, section: str = "accuracy") -> float | None:
         return self.result.get(section, {}).get(protocol)

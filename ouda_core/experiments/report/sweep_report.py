@@ -25,7 +25,8 @@ def sweep_report(title: str, trials: Sequence[Trial]) -> Report:
     ]
     by_class = [table for task, own in tasks.items() for table in _recall(task, own)]
     sections = [
-        Section("Accuracy", accuracies),
+        Section("Accuracy", [*accuracies, *_gains(trials)]),
+        Section("Speed", _step_times(trials)),
         Section("Accuracy per step", _accuracy_pictures(trials)),
         Section("Classes", [*_balanced(trials, "last"), *_balanced(trials, "online"), *by_class]),
         Section("Visits", [table for task, own in tasks.items() for table in _visits(task, own)]),
@@ -58,6 +59,38 @@ def _accuracy(trials: Sequence[Trial], protocol: str) -> list[Table]:
     readings = read(trials, measure)
     return compare(
         readings, name=f"accuracy-{protocol}", title="Accuracy (%)", protocol=protocol, notes=notes
+    )
+
+
+def _gains(trials: Sequence[Trial]) -> list[Table]:
+    def measure(run: Run) -> tuple[float | None, None]:
+        adapted, before = run.score("online"), run.source_only_on_stream
+        return None if adapted is None or before is None else adapted - before, None
+
+    title = "Points of accuracy gained over source-only"
+    return compare(
+        read(trials, measure),
+        name="gain-online",
+        title=title,
+        protocol="online",
+        style="+.1f",
+        summary="worst",
+    )
+
+
+def _step_times(trials: Sequence[Trial]) -> list[Table]:
+    def measure(run: Run) -> tuple[float | None, None]:
+        seconds = run.result.get("timings", {}).get("steps")
+        return seconds and 1000 * seconds / run.result["steps"], None
+
+    return compare(
+        read(trials, measure),
+        name="step-time",
+        title="Milliseconds for one step",
+        protocol=None,
+        notes=["Without evaluation, and without frozen layers whose output was read from the cache."],
+        style=".0f",
+        summary=None,
     )
 
 
@@ -104,7 +137,7 @@ def _visits(task: str, trials: Sequence[Trial]) -> list[Table]:
         title=f"{task}: accuracy (%) during each visit to a domain",
         protocol="online",
         notes=["Domains are numbered from 0, in the order of `target`."],
-        average=False,
+        summary=None,
     )
 
 

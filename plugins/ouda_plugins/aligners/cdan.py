@@ -1,4 +1,4 @@
-"""Conditional domain-adversarial training."""
+"""Conditional domain-adversarial training: the multilinear map of https://arxiv.org/abs/1705.10667."""
 
 import torch
 from pydantic import PositiveInt

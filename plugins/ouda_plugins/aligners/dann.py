@@ -1,4 +1,4 @@
-"""Domain-adversarial training."""
+"""Domain-adversarial training: the domain loss of https://arxiv.org/abs/1505.07818."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""Entropy minimisation: Tent, section 3.1 of https://arxiv.org/abs/2006.10726."""
+"""Entropy minimisation: the objective of Tent, https://arxiv.org/abs/2006.10726."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""Information maximisation: SHOT, Eq. 3 of https://arxiv.org/abs/2002.08546."""
+"""Information maximisation: the IM loss of SHOT, https://arxiv.org/abs/2002.08546."""
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt

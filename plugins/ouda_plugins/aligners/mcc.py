@@ -1,4 +1,4 @@
-"""Minimum class confusion."""
+"""The minimum class confusion loss of https://arxiv.org/abs/1912.03699."""
 
 import torch
 from pydantic import PositiveFloat

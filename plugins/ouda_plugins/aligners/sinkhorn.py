@@ -1,4 +1,4 @@
-"""Align the target's features with the reference's by the Sinkhorn divergence."""
+"""Alignment by the Sinkhorn divergence of https://arxiv.org/abs/1810.08278."""
 
 from torch import Tensor
 

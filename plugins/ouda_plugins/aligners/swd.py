@@ -1,4 +1,4 @@
-"""Align the target's features with the reference's by the sliced Wasserstein distance."""
+"""Sliced Wasserstein alignment: the last term of Eq. 3 of https://arxiv.org/abs/2007.00197."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""T3A's support set."""
+"""T3A's support set and class templates: https://openreview.net/forum?id=e_yvNqkJKAW."""
 
 import torch
 from pydantic import PositiveInt

@@ -1,4 +1,4 @@
-"""Elastic weight consolidation."""
+"""Elastic weight consolidation: the quadratic penalty of https://arxiv.org/abs/1612.00796."""
 
 from collections.abc import Iterable
 

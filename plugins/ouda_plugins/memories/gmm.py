@@ -1,4 +1,4 @@
-"""The second paper's prototypical distribution: one Gaussian for each class of the source."""
+"""One Gaussian for each class of the source: Eqs. 1 and 2 of https://arxiv.org/abs/2007.00197."""
 
 from collections.abc import Iterable
 from typing import Literal

@@ -187,7 +187,7 @@ class Prototypes(Memory):
         A shift can spread one class over all of them, so at first the fitted answers must be even too.
         Once they have been for a while they are ignored, as a drift may well crowd them.
         """
-        uneven = "the answers crowd into other shares of the classes than the source had"
+        uneven = "the classes in the answers are far from their shares in the source"
         trust, reason = min(
             (float(self.crowding.trust_in_shares()), uneven),
             (
@@ -210,7 +210,7 @@ class Prototypes(Memory):
             return None
         self._forget()
         was_declined, self.declined = self.declined, True
-        return None if was_declined else Notice(f"the prototypes decline to adapt while {reason}")
+        return None if was_declined else Notice(f"the prototypes hold back from adapting while {reason}")
 
     def _fitted_logits(self, target: Embedded, head: Tensor) -> Tensor:
         if self.options.head == "correct":

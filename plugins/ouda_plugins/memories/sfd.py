@@ -1,4 +1,4 @@
-"""Source feature distillation."""
+"""Source feature distillation: Eqs. 5 and 8 of https://doi.org/10.24963/ijcai.2022/410."""
 
 from collections.abc import Iterable
 

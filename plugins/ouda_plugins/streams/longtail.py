@@ -1,4 +1,4 @@
-"""A lopsided target."""
+"""An imbalanced target."""
 
 from collections.abc import Iterator
 

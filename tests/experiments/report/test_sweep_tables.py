@@ -59,12 +59,33 @@ def test_each_method_stands_under_its_own_baseline(sweep, parts):
     sweep.add("t", "b", last=70, baseline=65)
     sweep.add("t", "c", last=80)
     assert [(row[0], row[-1]) for row in parts(sweep.path)["accuracy-last"].texts] == [
-        ("source only (1)", "50.0"),
+        ("source only (before a and others)", "50.0"),
         ("a", "60.0"),
         ("c", "80.0"),
-        ("source only (2)", "65.0"),
+        ("source only (before b)", "65.0"),
         ("b", "70.0"),
     ]
+
+
+def test_baselines_are_named_by_the_setting_that_differs(sweep, parts):
+    for method, baseline, augment in (("a", 50, "true"), ("b", 65, "false"), ("c", 66, "false")):
+        config = (
+            f"backbone: {{name: cnn, augment: {augment}}}\nstream: {{name: shuffled, batch_size: {baseline}}}"
+        )
+        (sweep.add("t", method, last=70, baseline=baseline) / "config.yaml").write_text(config)
+    assert [row[0] for row in parts(sweep.path)["accuracy-last"].texts[::2]] == [
+        "source only (backbone.augment=true)",
+        "source only (backbone.augment=false, before b)",
+        "source only (backbone.augment=false, before c)",
+    ]
+
+
+def test_the_worst_gain_and_the_time_of_a_step(sweep, parts):
+    sweep.add("t", "m", last=1, timings={"steps": 0.5})
+    sweep.add("u", "m", last=1, accuracy={"source_only": 50, "online": 35, "last": 1})
+    tables = parts(sweep.path)
+    assert tables["gain-online"].texts == [["m", "used", "+20.0", "-5.0", "-5.0"]]
+    assert tables["step-time"].texts == [["m", "used", "250", "–"]]
 
 
 @pytest.mark.parametrize(("gap", "rows"), [(5e-7, 1), (1e-4, 2)], ids=["rounding", "one sample in a million"])

@@ -1,4 +1,4 @@
-"""ROID's prior correction: section 4.3 of https://arxiv.org/abs/2306.00650."""
+"""ROID's prior correction: https://arxiv.org/abs/2306.00650."""
 
 from torch import Tensor
 

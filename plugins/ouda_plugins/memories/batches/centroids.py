@@ -1,4 +1,4 @@
-"""SHOT's pseudo-labels: Eqs. 4 to 7 of https://arxiv.org/abs/2002.08546."""
+"""SHOT's self-supervised pseudo-labelling: https://arxiv.org/abs/2002.08546."""
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt

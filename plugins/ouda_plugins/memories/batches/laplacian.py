@@ -1,4 +1,4 @@
-"""LAME: Eqs. 4 to 7 of https://arxiv.org/abs/2201.05718."""
+"""LAME's Laplacian-adjusted maximum likelihood: https://arxiv.org/abs/2201.05718."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""RoTTA's memory bank (CSTU) and its weights by age: section 3.2 of https://arxiv.org/abs/2303.13899."""
+"""RoTTA's balanced memory (CSTU) and timeliness reweighting: https://arxiv.org/abs/2303.13899."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""ROID's weights for certainty and diversity: section 4.1 of https://arxiv.org/abs/2306.00650."""
+"""ROID's certainty and diversity weighting: https://arxiv.org/abs/2306.00650."""
 
 import torch
 from pydantic import Field, PositiveFloat

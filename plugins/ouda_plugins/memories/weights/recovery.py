@@ -1,4 +1,4 @@
-"""SAR's model recovery: section 3.2 and Algorithm 1 of https://arxiv.org/abs/2302.12400."""
+"""SAR's model recovery scheme: https://arxiv.org/abs/2302.12400."""
 
 import math
 

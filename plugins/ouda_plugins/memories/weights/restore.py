@@ -1,5 +1,4 @@
-"""ROID's weight ensembling (https://arxiv.org/abs/2306.00650) and CoTTA's stochastic restoration
-(Eqs. 7 and 8 of https://arxiv.org/abs/2203.13591)."""
+"""ROID's weight ensembling (https://arxiv.org/abs/2306.00650), and CoTTA's stochastic restoration."""
 
 import torch
 from pydantic import Field

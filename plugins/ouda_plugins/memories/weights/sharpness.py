@@ -1,4 +1,4 @@
-"""Sharpness-aware minimisation (https://arxiv.org/abs/2010.01412), as in Eqs. 3 to 5 of SAR."""
+"""Sharpness-aware minimisation, as in Eq. 4 of SAR: https://arxiv.org/abs/2302.12400."""
 
 from collections.abc import Callable
 

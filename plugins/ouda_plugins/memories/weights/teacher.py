@@ -1,4 +1,4 @@
-"""The mean teacher of CoTTA (Eqs. 1 to 5 of https://arxiv.org/abs/2203.13591) and of RoTTA."""
+"""The weight- and augmentation-averaged teacher of CoTTA (https://arxiv.org/abs/2203.13591) and RoTTA."""
 
 from collections.abc import Mapping
 from typing import Literal
