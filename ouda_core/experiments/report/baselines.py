@@ -54,10 +54,11 @@ def baseline_labels(groups: Sequence[Sequence[Variant]], runs: Mapping[Variant, 
     keys = next(filter(None, ([key for key in differing if key[0] == cause] for cause in _CAUSES)), [])
     keys = [key for key in keys if key[-1] == "name"] or keys[:_MOST_NAMED]
     causes = [[f"{'.'.join(key)}={each[key]}" for key in keys if key in each] for each in settings]
-    return [
-        f"source only ({', '.join(cause if cause and causes.count(cause) == 1 else [*cause, _before(group)])})"
+    named = (
+        cause if cause and causes.count(cause) == 1 else [*cause, _before(group)]
         for cause, group in zip(causes, groups, strict=True)
-    ]
+    )
+    return [f"source only ({', '.join(each)})" for each in named]
 
 
 def _before(group: Sequence[Variant]) -> str:
