@@ -16,8 +16,10 @@ methods:
   mcc-gmm, source's shares: {method: {name: mcc, memories: [{name: gmm, draw: source}], source_free: true}}
   mcc-gmm with pull: {method: {name: mcc, memories: [gmm, pull], source_free: true}}
   mcc-gmm, 2 iterations: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 2}}
+  mcc-gmm, gentle: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 5, optimizer: {learning_rate: 0.001}}}
 
   cdan-gmm: {method: {name: cdan, memories: [gmm], source_free: true}}
   cdan-gmm, source's shares: {method: {name: cdan, memories: [{name: gmm, draw: source}], source_free: true}}
   cdan-gmm with pull: {method: {name: cdan, memories: [gmm, pull], source_free: true}}
   cdan-gmm, 2 iterations: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 2}}
+  cdan-gmm, gentle: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 5, optimizer: {learning_rate: 0.001}}}

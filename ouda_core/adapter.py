@@ -40,6 +40,18 @@ class Adapter:
     """A classifier that adapts to the batches that it answers. Make one with `fit`, `wrap` or `load`.
 
     Any thread may call it. The calls of all adapters in a process take turns.
+
+    Examples:
+        The examples of the methods go on from this one.
+
+        >>> from sklearn.datasets import make_blobs
+        >>> from torch import nn
+        >>> from ouda_core import Adapter
+        >>> X, y = make_blobs(300, n_features=4, centers=3, random_state=0)
+        >>> adapter = Adapter.fit({"source": (X[:200], y[:200])}, "backbone.iterations=50")
+        >>> batch, truth = X[200:] + 4, y[200:]  # The same classes, after a drift.
+        >>> float((adapter.step(batch).argmax(1).numpy() == truth).mean()) > 0.9
+        True
     """
 
     def __init__(self, engine: Engine, registry: Registry, notices: Iterable[str] = ()) -> None:
@@ -53,9 +65,22 @@ class Adapter:
     @classmethod
     @exclusive()
     def fit(cls, config: ConfigLike = None, *overrides: str) -> "Adapter":
-        """Run the source stage of a config file, a recipe or a mapping.
+        """Train a classifier on labelled data, as `ouda fit` does.
 
-        A mapping's `source` may be in memory: `(X, y)`, a torch `Dataset` or a `DataLoader`.
+        Args:
+            config: The path of a config file, a recipe's name or a mapping. A mapping's `source` may be
+                in memory: `(X, y)`, a torch `Dataset` or a `DataLoader`.
+            *overrides: Words such as `"backbone.iterations=50"`, which change the config.
+
+        Returns:
+            An adapter that has seen no batch yet.
+
+        Raises:
+            UserError: If the config or the data is at fault.
+
+        Examples:
+            >>> Adapter.fit({"source": (X, y), "method": "t3a"}, "backbone.iterations=50").classes
+            ('0', '1', '2')
         """
         plan = plan_source(open_with_data(config, overrides))
         return cls(
@@ -81,12 +106,41 @@ class Adapter:
         compile: bool = False,
         plugins: Sequence[str | Path] = (),
     ) -> "Adapter":
-        """Adapt a trained classifier: a copy of an `nn.Module`, or anything with `predict_proba`.
+        """Adapt a classifier that is trained already. Nothing is retrained.
 
-        Nothing is retrained. `source` is `(X, y)`, a torch `Dataset` or batches, and is read once.
-        The layer `head` gives a module's logits, and `shape` is that of one input. `classes` as a mapping
-        from positions in the head to names limits the answers to those.
-        `factory` names a function that builds the module, so that a saved model can load without it.
+        Args:
+            module: A `torch.nn.Module`, which is copied, or anything with `predict_proba`, which is not.
+            head: The name of the module's layer that gives the logits, or of a part that ends in it. By
+                default the last linear layer. A single logit is that of the second class.
+            source: Labelled samples like those that it was trained on: `(X, y)`, a torch `Dataset` or
+                batches. They are read once. The default method gains less without, and drift is not measured.
+            classes: The names, in the order of the answers. A mapping such as `{3: "cat", 5: "dog"}` limits
+                a module's answers to those positions in the head.
+            preprocessing: How paths, PIL images and uint8 arrays become the module's input. Without it they
+                are refused. Floats always reach the module as they are.
+            shape: The shape of one input or, for a dict of floats, that of each entry, such as
+                `{"image": (3, 32, 32), "age": ()}`. By default it follows from `preprocessing`, `source` or
+                the first layer.
+            method: A method's name, or a mapping as in a config.
+            factory: `package.module:function`, which builds the module. With it, the commands can load the
+                saved model.
+            seed: Decides the method's random numbers.
+            device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+            precision: `float32` or `bfloat16`.
+            compile: Whether to compile the frozen layers with `torch.compile`.
+            plugins: Python files to load as plugins.
+
+        Returns:
+            An adapter whose `notices` say what was assumed about the model.
+
+        Raises:
+            UserError: If the head cannot be found, the source does not fit the model, or the method needs
+                something that the model lacks.
+
+        Examples:
+            >>> network = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+            >>> Adapter.wrap(network, source=(X, y), classes=["cat", "dog", "eel"]).step(batch).shape
+            torch.Size([100, 3])
         """
         settings = {
             "method": method,
@@ -124,11 +178,31 @@ class Adapter:
         compile: bool = False,
         plugins: Sequence[str | Path] = (),
     ) -> "Adapter":
-        """Go on where a saved model stopped or, with another `method`, from its fitted weights.
+        """Go on exactly where a saved model stopped.
 
-        `source` is a data set as a config names it, or data in memory. A network of your own needs a
-        `module` of its kind, whose weights do not matter, or leave to import its factory. A wrapped
-        estimator needs that same fitted estimator as `module`.
+        Args:
+            path: A model file, a snapshot or a run's checkpoint.
+            method: Another method, which starts from the weights as they were fitted.
+            source: Labelled data, for a method that needs it: a data set as a config names it, or in memory.
+            module: For a network of your own, one of its kind, whose weights do not matter. For a wrapped
+                estimator, that same fitted estimator.
+            allow_code: Import and run the factory that the file names, in place of `module`. Allow this only
+                for a file that you trust.
+            device: As for `wrap`.
+            precision: As for `wrap`.
+            compile: As for `wrap`.
+            plugins: As for `wrap`.
+
+        Returns:
+            The adapter.
+
+        Raises:
+            UserError: If the file is damaged or from a newer ouda, or needs a module, plugin or source.
+
+        Examples:
+            >>> adapter.save("start.ouda")
+            >>> Adapter.load("start.ouda").predict(batch).equal(adapter.predict(batch))
+            True
         """
         named = isinstance(source, str | Path | Mapping)
         document = Document.of(
@@ -153,14 +227,36 @@ class Adapter:
 
     @exclusive()
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write the model as one file. Only a file that this adapter wrote is replaced unasked."""
+        """Write the model and all that it has learnt as one file, which holds no pickle.
+
+        Args:
+            path: The file, by custom ending in `.ouda`.
+            overwrite: Also replace a file that this adapter did not write.
+
+        Raises:
+            UserError: If the file exists, or its name promises another format.
+
+        Examples:
+            >>> adapter.save("model.ouda")
+        """
         refuse_suffix(Path(path), FOREIGN_MODELS, MODEL_FILE)
         save_model(self._engine, file := self._claimed(path, overwrite))
         self._written.add(file)
 
     @exclusive()
     def save_onnx(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write what `predict` does now as an ONNX file: from the network's input to the probabilities."""
+        """Write what `predict` does now as an ONNX file, which adapts no further.
+
+        Args:
+            path: The file, ending in `.onnx`.
+            overwrite: As for `save`.
+
+        Raises:
+            UserError: If the file exists, the ONNX libraries are missing, or the model cannot be traced.
+
+        Examples:
+            >>> adapter.save_onnx("model.onnx")
+        """
         if Path(path).suffix.lower() != ".onnx":
             raise UserError(f"{path}: the name of an ONNX file must end in .onnx")
         self.notices = write_onnx(self._engine, file := self._claimed(path, overwrite))
@@ -178,7 +274,7 @@ class Adapter:
 
     @property
     def folder(self) -> Path | None:
-        """Where observers put their files. Unless it is set, the first one gets a new temporary folder."""
+        """Where observers put their files: by default a new temporary folder, which is kept."""
         return self._driver.folder
 
     @folder.setter
@@ -188,9 +284,22 @@ class Adapter:
 
     @exclusive()
     def step(self, batch: Any, ids: Any = None) -> Tensor:
-        """Adapt to the batch, and return its probabilities, samples × classes.
+        """Adapt to a batch, and answer it. A step that fails leaves the adapter as it was.
 
-        With `ids`, a text or a number for each sample, what was served is kept for `learn`.
+        Args:
+            batch: Any number of samples: a tensor, an array, a frame, a tokenizer's output, or a list of
+                vectors, pictures or paths.
+            ids: A text or a number for each sample. With them, the answers are kept for `learn`.
+
+        Returns:
+            Probabilities on the CPU, with a row for each sample and a column for each of `classes`.
+
+        Raises:
+            UserError: If the batch has the wrong shape, or values that the model cannot take.
+
+        Examples:
+            >>> probabilities = adapter.step(batch)
+            >>> names = [adapter.classes[each] for each in probabilities.argmax(1)]
         """
         inputs, names = self._prepared(batch), None if ids is None else id_texts(ids)
         if names is not None and len(names) != len(inputs):
@@ -208,10 +317,26 @@ class Adapter:
 
     @exclusive()
     def learn(self, ids: Any, labels: Any) -> list[str]:
-        """Take the true classes of samples that `step` has answered, by name or as the source gave them.
+        """Take the true classes of samples that `step` has answered.
 
         They score the answers as they were served, switch to the source model while they show harm, and
-        teach the method's memories. Returns the `notices`, which name the ids that were of no use.
+        teach the method's memories. This is the only way for a label of the new data to reach a model.
+
+        Args:
+            ids: Those that `step` was given.
+            labels: For each id its class, by name or as the source gave it.
+
+        Returns:
+            The `notices`, which name the ids that were unknown, expired or repeated.
+
+        Raises:
+            UserError: If a class is unknown. Nothing is learnt from that call.
+
+        Examples:
+            >>> probabilities = adapter.step(batch, ids=range(100))
+            >>> notices = adapter.learn(range(10), truth[:10])
+            >>> adapter.health().labelled
+            10
         """
         names, positions = id_texts(ids), wrapping.label_positions(self._engine)
         known = wrapping.positions_of(listed(labels, "labels"), len(names), positions, "labels")
@@ -230,12 +355,27 @@ class Adapter:
 
     @exclusive()
     def health(self) -> Health:
-        """How far the input has drifted, how much adaptation changes, and what late labels have shown."""
+        """How far the input has drifted, how much adaptation changes, and what late labels have shown.
+
+        Returns:
+            The record as of now. Asking changes nothing.
+
+        Examples:
+            >>> adapter.health().alarm
+            True
+        """
         return health_of(self._engine)
 
     @exclusive()
     def fork(self) -> "Adapter":
-        """An adapter for another stream. It goes on from this one's state, and shares the frozen weights."""
+        """Make an adapter for another stream, such as a second camera.
+
+        Returns:
+            An adapter that goes on from this one's state, and shares its frozen weights.
+
+        Examples:
+            >>> cameras = {name: adapter.fork() for name in ("door", "yard")}
+        """
         twin = copy(self)
         twin._engine, twin._samples, twin._written, twin.notices = forked(self._engine), 0, set(), []
         twin._driver = Driver(twin._engine, self._driver.observers)
@@ -243,12 +383,32 @@ class Adapter:
 
     @exclusive()
     def finish(self) -> None:
-        """Tell the observers that the stream has ended, so that they can close their files."""
+        """Tell the observers that the stream has ended, so that they can close their files.
+
+        Examples:
+            >>> adapter.finish()
+        """
         self._driver.finish(self._driver.result(stream="in order", samples=self._samples, notes=[]))
 
     @exclusive()
     def predict(self, batch: Any, *, adapted: bool = True) -> Tensor:
-        """Probabilities for each sample on its own, changing nothing; the source model's if not `adapted`."""
+        """Answer each sample on its own, and change nothing.
+
+        Args:
+            batch: As for `step`.
+            adapted: False asks the source model, as it was before any step.
+
+        Returns:
+            Probabilities, as from `step`.
+
+        Raises:
+            UserError: As `step` does.
+
+        Examples:
+            >>> before, after = adapter.predict(batch, adapted=False), adapter.predict(batch)
+            >>> before.equal(after)
+            False
+        """
         if len(inputs := self._prepared(batch)) == 0:
             return torch.empty(0, len(self.classes))
         engine, arrival = self._engine, self._engine.receive(inputs)
@@ -257,24 +417,61 @@ class Adapter:
 
     @exclusive()
     def reset(self) -> None:
-        """Return exactly to the model as fitted."""
+        """Return exactly to the model as it was before the first step.
+
+        Examples:
+            >>> adapter.reset()
+            >>> adapter.health().samples
+            0
+        """
         self._engine.reset()
 
     @exclusive()
     def export(self) -> dict[str, Tensor]:
-        """The adapted network as a plain state dict. `notices` then says what it leaves behind."""
+        """Take the adapted weights out. `notices` then says what of the adaptation they do not hold.
+
+        Returns:
+            A state dict on the CPU. For a wrapped module it has the module's own keys.
+
+        Raises:
+            UserError: For a wrapped estimator, which has no weights.
+
+        Examples:
+            >>> adapter.export()["head.bias"].shape
+            torch.Size([3])
+        """
         self.notices = left_behind(self._engine)
         return exported_weights(self._engine)
 
     @exclusive()
     def state_dict(self) -> dict[str, Tensor]:
-        """A copy of all that changes on the stream, the random state included."""
+        """Take a snapshot in memory.
+
+        Returns:
+            A copy of all that the steps change, the random state included.
+
+        Examples:
+            >>> snapshot = adapter.state_dict()
+        """
         with plain_mode(self._engine.device):
             return copy_of(self._engine.state())
 
     @exclusive()
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """Return to what `state_dict` gave."""
+        """Return to a snapshot.
+
+        Args:
+            state: What `state_dict` gave, for this adapter or one like it.
+
+        Raises:
+            UserError: If it is the state of another model or method. The adapter stays as it was.
+
+        Examples:
+            >>> snapshot, first = adapter.state_dict(), adapter.step(batch)
+            >>> adapter.load_state_dict(snapshot)
+            >>> adapter.step(batch).equal(first)
+            True
+        """
         before = self.state_dict()
         try:
             if missing := (self._engine.live.unchanging & before.keys()) - state.keys():

@@ -1,7 +1,8 @@
 # Three values of each method's main setting, the first of them its authors'.
 #
 #   python benchmarks/field/prepare.py DATA runs/field-data
-#   ouda sweep benchmarks/field/search.yaml data=runs/field-data backbone.weights=DATA/cifar10/resnet20.safetensors
+#   ouda sweep benchmarks/field/search.yaml data=runs/field-data --out runs/field-search \
+#       backbone.weights=DATA/cifar10/resnet20.safetensors
 #
 # Run both in the folder of the README.
 recipe: network.yaml

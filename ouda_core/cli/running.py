@@ -88,9 +88,8 @@ def check(words: ConfigWords = None) -> None:
     # A weight file is tried, but nothing is downloaded.
     names_a_file = any(isinstance(value, Path) for _, value in plan.blueprint.backbone.component.options)
     build_network(plan.blueprint, load_weights=names_a_file)
-    if whole is None:
-        say("# Valid for `ouda fit`. `ouda run` also needs a `target`.")
-        return
-    say(to_yaml(whole.as_config()))
-    for line in "\n".join([*whole.notes, "Valid."]).splitlines():
+    if whole:
+        say(to_yaml(whole.as_config()))
+    verdict = "Valid." if whole else "Valid for `ouda fit`. `ouda run` also needs a `target`."
+    for line in "\n".join([*plan.notes, verdict]).splitlines():
         say(f"# {line}")

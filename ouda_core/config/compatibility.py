@@ -11,6 +11,9 @@ from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
+# Iterations × rate on each batch. docs/results.md has what more does without the source.
+_SAFE_PUSH = 0.005
+
 
 def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
     if facts.estimator and (need := _need_of_a_network(method)):
@@ -21,6 +24,19 @@ def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
         )
     for conflict in _conflicts(resolver.registry, method, facts):
         raise resolver.document.error(KEY, conflict)
+
+
+def cautions(method: Method) -> list[str]:
+    """What can work, but is known to do harm."""
+    settings, recalling = method.settings, method.memories_with("recall")
+    push = settings.iterations * settings.optimizer.learning_rate
+    if not recalling or method.uses_source or settings.adapt == "none" or push <= _SAFE_PUSH:
+        return []
+    return [
+        f"`{recalling[0].name}` stands in for the source at the head only. Nothing stops the layers before it "
+        "from overfitting each batch, so accuracy can end below source-only. Keep `method.iterations` × "
+        f"`method.optimizer.learning_rate` at {_SAFE_PUSH} or less; it is {push:g}."
+    ]
 
 
 def _need_of_a_network(method: Method) -> str | None:

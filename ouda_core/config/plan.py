@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ouda_core.config.blueprint import Blueprint, choose_backbone, draw_up
+from ouda_core.config.compatibility import cautions
 from ouda_core.config.components import Chosen, Resolver
 from ouda_core.config.document import Document, Key
 from ouda_core.config.own_model import blueprint_without_source, in_head_order, named_backbone
@@ -37,6 +38,10 @@ class SourcePlan:
     source: Data | None
     blueprint: Blueprint
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"method: {caution}" for caution in cautions(self.blueprint.method)]
+
 
 @dataclass(frozen=True)
 class RunPlan(SourcePlan):
@@ -52,7 +57,8 @@ class RunPlan(SourcePlan):
     @property
     def notes(self) -> list[str]:
         read = [("source", self.source), *(("target", each) for each in self.targets), ("test", self.test)]
-        return [f"{side}: {note}" for side, data in read if data for note in data.samples.notes]
+        of_data = [f"{side}: {note}" for side, data in read if data for note in data.samples.notes]
+        return of_data + super().notes
 
     @property
     def later_samples(self) -> list[Samples]:

@@ -1,4 +1,4 @@
-"""The health of a job's model, written down as the job goes. docs/production.md has the format."""
+"""The health of a job's model, written down as the job goes. docs/monitoring.md has the format."""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -25,7 +25,27 @@ _DATA = ("source", "target", "test")
 def run(
     config: ConfigLike, *overrides: str, out: str | Path, resume: bool = False, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Run a config file, a recipe or a mapping into the folder `out`, and return its `result.json`."""
+    """Train on the source, adapt to the target and score the result, as `ouda run` does.
+
+    Args:
+        config: The path of a config file, a recipe's name or a mapping.
+        *overrides: Words such as `"method=tent"`, which change the config.
+        out: The run's folder.
+        resume: Go on from the folder's checkpoint, or return its result if it has one.
+        overwrite: Replace the run that the folder holds.
+
+    Returns:
+        The content of the folder's `result.json`.
+
+    Raises:
+        UserError: If the config or the data is at fault, or the folder holds another run.
+
+    Examples:
+        >>> from ouda_core import run
+        >>> result = run("demo", "backbone.iterations=20", "stream.samples=72", out="quick")
+        >>> sorted(result["accuracy"])
+        ['last', 'mean', 'online', 'source_only', 'unseen']
+    """
     return execute(plan_run(open_config(config, overrides)), Path(out), resume=resume, overwrite=overwrite)
 
 

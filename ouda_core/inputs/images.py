@@ -14,10 +14,23 @@ _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels"
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    """Read an image file as height × width × channels, uint8, with one channel (grey) or three (RGB).
+    """Read an image file as ouda does. EXIF rotation is applied, and transparency lies over white.
 
-    EXIF rotation is applied and transparency lies over white. Raises `UserError` for a file that is
-    missing, damaged or too large.
+    Args:
+        path: The file.
+
+    Returns:
+        Height × width × channels as uint8, with one channel (grey) or three (RGB).
+
+    Raises:
+        UserError: If the file is missing, damaged or too large.
+
+    Examples:
+        >>> from PIL import Image
+        >>> from ouda_core import read_image
+        >>> Image.new("RGB", (4, 2), "red").save("red.png")
+        >>> read_image("red.png").shape
+        (2, 4, 3)
     """
     try:
         with Image.open(path, formats=_FORMATS) as image:

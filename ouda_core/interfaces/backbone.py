@@ -19,16 +19,26 @@ from ouda_core.support.own.tokens import Tokens
 
 
 class Preprocessing(StrictModel):
-    """How a picture becomes the network's input: resize, crop the centre, scale to 0–1, normalise."""
+    """How a picture becomes the network's input: resize, crop the centre, scale to 0–1, normalise.
+
+    Examples:
+        >>> from ouda_core import Preprocessing
+        >>> mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+        >>> imagenet = Preprocessing(size=(224, 224), resize=256, mean=mean, deviation=deviation)
+    """
 
     size: tuple[PositiveInt, PositiveInt]
     """Height and width of the input."""
     resize: PositiveInt | None = None
     """The short side before the crop. None stretches the whole picture to `size`."""
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """How the picture is resized."""
     channels: Literal[1, 3] = 3
+    """Grey or RGB. Other pictures are converted."""
     mean: tuple[float, ...] = (0.0,)
+    """Subtracted after the scaling: one number, or one for each channel."""
     deviation: tuple[PositiveFloat, ...] = (1.0,)
+    """What the result is divided by, in the same form."""
 
     @model_validator(mode="after")
     def _fits_the_channels(self) -> Self:
@@ -39,13 +49,22 @@ class Preprocessing(StrictModel):
 
 @dataclass(kw_only=True)
 class Network:
-    """Four parts that run in turn. The trunk can end after `body` or after `last_stage`."""
+    """Four parts that run in turn. The trunk can end after `body` or after `last_stage`.
+
+    Examples:
+        >>> from torch import nn
+        >>> from ouda_core import Network
+        >>> network = Network(bottleneck=nn.Linear(12, 8), head=nn.Linear(8, 3))
+    """
 
     body: nn.Module = field(default_factory=nn.Identity)
+    """The early layers."""
     last_stage: nn.Module = field(default_factory=nn.Identity)
     """Left out by a network that cannot be cut there."""
     bottleneck: nn.Module = field(default_factory=nn.Identity)
+    """The layers that end in the features."""
     head: nn.Module
+    """From the features to the logits."""
     preprocessing: Preprocessing | None = None
     """None passes inputs on as they are."""
     augment: Callable[[Tensor], Tensor] | None = None
@@ -109,7 +128,15 @@ class OwnNetwork(Network):
 
 
 class Backbone(Component, ABC):
-    """Builds the network. Its options also say how the source model is trained."""
+    """Builds the network. Its options also say how the source model is trained.
+
+    Examples:
+        >>> from torch import nn
+        >>> from ouda_core import Backbone, Network
+        >>> class Narrow(Backbone):
+        ...     def build(self, inputs, classes, *, load_weights):
+        ...         return Network(bottleneck=nn.Linear(inputs.shape[0], 8), head=nn.Linear(8, classes))
+    """
 
     class Options(Component.Options):
         train: Literal["none", "head", "bottleneck", "last-stage", "all"] = "bottleneck"

@@ -65,8 +65,11 @@ class Reference:
     """Labelled features to compare the target with: a source batch, or what a memory recalled."""
 
     features: Tensor
+    """Samples × width."""
     logits: Tensor
+    """Samples × classes."""
     labels: Tensor
+    """Each sample's class, as a position in the logits."""
     trunk: Tensor | None = None
     """The frozen trunk's output; None when recalled."""
     rows: Tensor | None = None

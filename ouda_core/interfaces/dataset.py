@@ -40,10 +40,12 @@ class InputSpec(StrictModel):
     """What the source's samples look like."""
 
     kind: Literal["vectors", "images", "tokens", "fields"]
+    """`tokens` and `fields` occur only for a wrapped module."""
     shape: tuple[int, ...]
     """(width,) for vectors; (channels, height, width) for images, typical if they differ; otherwise ().
     Signals and volumes count as images, with fewer or more axes. Fields are a dict of tensors."""
     columns: tuple[str, ...] | None = None
+    """For a table, their names."""
 
 
 class Dataset(Component, ABC):
@@ -51,6 +53,15 @@ class Dataset(Component, ABC):
 
     In a config, `office31/amazon` stands for `{name: office31, part: amazon}`, and a bare path
     for `{name: <the dataset that recognises it>, path: <the path>}`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from ouda_core import Dataset, Samples
+        >>> class Corners(Dataset):
+        ...     def read(self):
+        ...         return Samples(inputs=np.eye(2), labels=np.array([0, 1]), classes=["left", "right"])
+        >>> len(Corners().read())
+        2
     """
 
     @classmethod

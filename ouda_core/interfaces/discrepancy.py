@@ -9,7 +9,19 @@ Axiom = Literal["non-negativity", "symmetry", "identity", "triangle", "permutati
 
 
 class Discrepancy(Component, ABC):
-    """A distance. A declaration that depends on the options is set in `__init__`."""
+    """A distance. A declaration that depends on the options is set in `__init__`.
+
+    Examples:
+        >>> import torch
+        >>> from ouda_core import Discrepancy
+        >>> class MeanGap(Discrepancy):
+        ...     axioms = frozenset({"symmetry", "triangle"})
+        ...
+        ...     def __call__(self, first, second):
+        ...         return (first.mean(0) - second.mean(0)).norm()
+        >>> MeanGap()(torch.zeros(2, 1), torch.ones(3, 1))
+        tensor(1.)
+    """
 
     compares: Literal["samples", "distributions", "generators"] = "samples"
     """Samples are two tensors of one width, one row per sample. A distribution maps each point to its

@@ -7,9 +7,15 @@ from ouda_core.interfaces.dataset import InputSpec
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """An entry whose target is a function gets these, and returns what a config would say in its place."""
+    """An entry whose target is a function gets these, and returns what a config would say in its place.
+
+    Examples:
+        >>> def careful(facts):
+        ...     return "tent" if facts.inputs.kind == "images" else "source-only"
+    """
 
     inputs: InputSpec
+    """What the source's samples look like."""
     trained: str | None = None
     """`backbone.train`: `none` for the user's own model, and None while the backbone is being chosen."""
     augments: bool = False

@@ -20,15 +20,30 @@ from ouda_core.interfaces.state import Stateful
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that a memory wants the user to know."""
+    """Something that a memory wants the user to know.
+
+    Examples:
+        >>> from ouda_core import Notice
+        >>> notice = Notice("the answers have collapsed", reset=True)
+    """
 
     message: str
+    """It appears in `Adapter.notices`, in a command's output and in a run's result."""
     reset: bool = False
     """Also return everything but this memory to the fitted model."""
 
 
 class Aligner(Component, Stateful, ABC):
-    """A loss on the target. It does not know whether the reference is live source data or recalled."""
+    """A loss on the target. It does not know whether the reference is live source data or recalled.
+
+    Examples:
+        >>> from ouda_core import Aligner
+        >>> class SameMean(Aligner):
+        ...     needs_reference = needs_encoder = True
+        ...
+        ...     def loss(self, target, reference):
+        ...         return (target.features.mean(0) - reference.features.mean(0)).square().sum()
+    """
 
     class Options(Component.Options):
         weight: NonNegativeFloat = 1.0
@@ -37,6 +52,7 @@ class Aligner(Component, Stateful, ABC):
     options: Options
 
     needs_reference: bool = False
+    """True if the loss cannot do with None as its `reference`."""
     needs_encoder: bool = False
     """True if the loss reaches the model only through the features, so the encoder must adapt."""
     views: int = 0
@@ -53,7 +69,19 @@ class Aligner(Component, Stateful, ABC):
 
 
 class Memory(Component, Stateful):
-    """Carries knowledge across steps. Override any of the hooks after `setup`."""
+    """Carries knowledge across steps. Override any of the hooks after `setup`.
+
+    Examples:
+        >>> from ouda_core import Memory
+        >>> class Confident(Memory):
+        ...     class Options(Memory.Options):
+        ...         least: float = 0.9
+        ...
+        ...     def weigh_samples(self, model, target):
+        ...         return (target.logits.softmax(1).amax(1) > self.options.least).float()
+        >>> Confident(least=0.8)
+        Confident(least=0.8)
+    """
 
     class Options(Component.Options):
         weight: NonNegativeFloat = 1.0

@@ -31,6 +31,14 @@ class Model(nn.Module):
     """The part of the network after the frozen trunk: encoder, then head.
 
     Parameters that adapt on the stream have `requires_grad`; the others do not.
+
+    Examples:
+        >>> import torch
+        >>> from ouda_core import Model
+        >>> parts = torch.nn.Linear(12, 8), torch.nn.Linear(8, 3)
+        >>> model = Model(*parts, classes=3, width=8, device=torch.device("cpu"))
+        >>> model.embed(torch.zeros(5, 12)).logits.shape
+        torch.Size([5, 3])
     """
 
     def __init__(
@@ -45,10 +53,15 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder
+        """From the output of the frozen layers to the features."""
         self.head = head
+        """From the features to the logits."""
         self.classes = classes
+        """How many there are."""
         self.width = width
+        """Of the features."""
         self.device = device
+        """Where a component creates its tensors."""
         self.layers: tuple[Layer, ...] = ()
         """The places in the trunk, listed only for a method that has a memory with `correct_layer`."""
         self.shares = torch.full((classes,), 1 / classes, device=device)

@@ -80,6 +80,17 @@ class Stateful:
 
     A name that starts with an underscore is not: use it for what can be derived again, and
     override `restore` to drop or rebuild it.
+
+    Examples:
+        >>> from ouda_core import Stateful
+        >>> class Counter(Stateful):
+        ...     def __init__(self):
+        ...         self.seen = 0
+        >>> first, second = Counter(), Counter()
+        >>> first.seen = 7
+        >>> second.restore(first.state())
+        >>> second.seen
+        7
     """
 
     unchanging: tuple[str, ...] = ()

@@ -28,12 +28,24 @@ class Delivery:
     """One batch of the stream."""
 
     rows: np.ndarray
+    """Positions in the target."""
     reset: bool = False
     """Return to the fitted model before this batch."""
 
 
 class Stream(Component, ABC):
-    """Plans the batches. The same layout and generator must give the same plan: resuming relies on it."""
+    """Plans the batches. The same layout and generator must give the same plan: resuming relies on it.
+
+    Examples:
+        >>> import numpy as np
+        >>> from ouda_core import Stream, TargetLayout
+        >>> class Backwards(Stream):
+        ...     def deliveries(self, target, random):
+        ...         return self.in_batches(np.arange(len(target))[::-1])
+        >>> layout = TargetLayout(domains=np.zeros(4, int))
+        >>> [each.rows.tolist() for each in Backwards(batch_size=2).deliveries(layout, None)]
+        [[3, 2], [1, 0]]
+    """
 
     class Options(Component.Options):
         batch_size: PositiveInt = 36

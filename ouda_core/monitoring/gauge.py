@@ -1,6 +1,6 @@
 """How far the recent input is from the source, beyond what any mix of the source's classes explains.
 
-A sample is a row of numbers here: a table's columns, or what stands for them. docs/production.md has
+A sample is a row of numbers here: a table's columns, or what stands for them. docs/monitoring.md has
 the method.
 """
 

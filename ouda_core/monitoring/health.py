@@ -6,7 +6,15 @@ from dataclasses import asdict, dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Health:
-    """How an adapter is doing. Only the fields from `labelled` on need labels."""
+    """How an adapter is doing. Only the fields from `labelled` on need labels.
+
+    Examples:
+        >>> import torch
+        >>> from ouda_core import Adapter
+        >>> health = Adapter.wrap(torch.nn.Sequential(torch.nn.Linear(4, 3))).health()
+        >>> health.samples, health.drift, health.alarm
+        (0, None, False)
+    """
 
     samples: int
     """Answered by `step` so far."""
@@ -14,6 +22,7 @@ class Health:
     """How far the recent input is from the source, apart from its mix of classes. 1 is the alarm's limit.
     None if the model holds too little of its source."""
     alarm: bool
+    """Whether `drift` is above 1."""
     columns: dict[str, float]
     """For a table, the `drift` of the columns that have moved most, from the largest down."""
     changed: float
@@ -29,6 +38,8 @@ class Health:
     fallback: bool
     """Whether the source model's answers are being served, because labels have shown harm."""
     notices: tuple[str, ...]
+    """Why a field is missing."""
 
     def to_json(self) -> str:
+        """The record as one line of JSON."""
         return json.dumps(asdict(self))

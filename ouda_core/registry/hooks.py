@@ -12,21 +12,32 @@ KINDS = ("method", "aligner", "memory", "backbone", "stream", "dataset", "discre
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
+"""Marks a plugin's function as a hook, such as `ouda_register`."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One name in the registry."""
+    """One name in the registry.
+
+    Examples:
+        >>> from ouda_core import Entry, hookimpl
+        >>> @hookimpl
+        ... def ouda_register():
+        ...     return [Entry("method", "gentle-mcc", {"name": "mcc", "iterations": 2}, "Two steps of MCC")]
+    """
 
     kind: str
     """One of method, aligner, memory, backbone, stream, dataset, discrepancy, recipe."""
     name: str
+    """What a config calls it."""
     target: Any
     """A class, or `"module:Class"` to import it on use. For a method, a composition as a config
     would give it; for a recipe, the `Path` of a YAML file. A method, backbone or stream may also be
     a function from `Facts` to what a config would say in its place."""
     summary: str = ""
+    """One line for `ouda list`."""
     paper: str = ""
+    """The title of its paper, for `ouda show`."""
     yields: bool = False
     """Give way to another plugin's entry of the same kind and name, so that adding this one breaks none."""
 

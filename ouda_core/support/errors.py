@@ -5,7 +5,16 @@ from difflib import get_close_matches
 
 
 class UserError(ValueError):
-    """A config, file or batch is at fault. The message names the cause and the way out."""
+    """A config, file or batch is at fault. The message names the cause and the way out.
+
+    Examples:
+        >>> from ouda_core import Adapter, UserError
+        >>> try:
+        ...     Adapter.load("absent.ouda")
+        ... except UserError as error:
+        ...     print(error)
+        absent.ouda: there is no such model file
+    """
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -67,11 +67,25 @@ def parametrize_with_checks(
     inputs: InputSpec | None = None,
     any_device: bool = False,
 ) -> Any:
-    """A pytest mark that gives a test each `component` with each `check` that applies to it.
+    """Give a pytest test each `component` with each `check` that applies to it.
 
-    The test's body is `check(component)`. Components are classes or configured instances. `inputs` says
-    what backbones are built for; by default vectors, and small colour images. `any_device` also runs
-    memories and aligners on a stand-in for a GPU.
+    Args:
+        components: Classes or configured instances, of any kind.
+        inputs: What backbones are built for; by default vectors, and small colour images.
+        any_device: Also run memories and aligners on a stand-in for a GPU.
+
+    Returns:
+        A mark for a test whose body is `check(component)`.
+
+    Raises:
+        UserError: If one is no component, or cannot be built without options.
+
+    Examples:
+        >>> from ouda_core.testing import parametrize_with_checks
+        >>> from ouda_plugins.memories.pull import Pull
+        >>> @parametrize_with_checks([Pull, Pull(weight=2)])
+        ... def test_conformance(component, check):
+        ...     check(component)
     """
     import pytest
 
@@ -88,7 +102,25 @@ def parametrize_with_checks(
 def check_component(
     component: Component | type[Component], *, inputs: InputSpec | None = None, any_device: bool = False
 ) -> list[str]:
-    """Run the same checks without pytest. Return their names, or raise one AssertionError for all faults."""
+    """Run the checks of `parametrize_with_checks` without pytest.
+
+    Args:
+        component: A class or a configured instance.
+        inputs: As for `parametrize_with_checks`.
+        any_device: As for `parametrize_with_checks`.
+
+    Returns:
+        The names of the checks that it passed.
+
+    Raises:
+        AssertionError: One for all faults, which says what to change.
+
+    Examples:
+        >>> from ouda_core.testing import check_component
+        >>> from ouda_plugins.streams.shuffled import Shuffled
+        >>> "same_generator_same_plan" in check_component(Shuffled)
+        True
+    """
     __tracebackhide__ = True
     component = _instance(component)
     checks, failures = checks_for(component, inputs, any_device), []

@@ -35,12 +35,25 @@ def check_metric(
     width: int | None = None,
     equal_sizes: bool = False,
 ) -> None:
-    """Raise an AssertionError that shows a small counter-example to each axiom that the metric breaks.
+    """Search for a small counter-example to each axiom. The cases are the same on every run.
 
-    `metric` is a `Discrepancy`, or a function of two float32 tensors with one row per sample. `axioms`
-    defaults to what the discrepancy claims, and for a function to all of non-negativity, symmetry,
-    identity, triangle and permutation. Each is tried on `examples` cases, the same ones on every run.
-    The last three arguments say which samples the metric accepts.
+    Args:
+        metric: A `Discrepancy`, or a function of two float32 tensors, with one row for each sample, that
+            returns one number.
+        axioms: Some of `non-negativity`, `symmetry`, `identity`, `triangle` and `permutation`. By default
+            what the `Discrepancy` claims, and for a function all five.
+        examples: How many cases are tried for each axiom.
+        min_rows: The fewest rows that the metric accepts; by default 1, or what the `Discrepancy` declares.
+        width: The number of columns, if the metric needs a fixed one; by default 1 to 3.
+        equal_sizes: True if both samples must have as many rows.
+
+    Raises:
+        AssertionError: With a counter-example to each axiom that the metric breaks.
+        UserError: If an axiom is unknown.
+
+    Examples:
+        >>> from ouda_core.testing import check_metric
+        >>> check_metric(lambda a, b: (a.mean(0) - b.mean(0)).norm(), "triangle", examples=20)
     """
     __tracebackhide__ = True
     trial = _Trial(metric() if isinstance(metric, type) else metric, min_rows, width, equal_sizes)

@@ -26,10 +26,27 @@ def samples(
     width: int | None = None,
     equal_sizes: bool = False,
 ) -> st.SearchStrategy[tuple[Tensor, ...]]:
-    """`count` float32 matrices of one width, with entries from −20 to 20, often tied.
+    """Draw small float32 matrices of one width, with entries from −20 to 20 that are often tied.
 
-    By default they have 1 to 3 columns, and up to 4 rows more than `min_rows`. Columns past the eighth
-    repeat the earlier ones, which keeps a wide sample within what hypothesis can shrink.
+    Args:
+        count: How many matrices.
+        min_rows: The fewest rows of each.
+        max_rows: The most; by default 4 more.
+        width: The columns; by default 1 to 3. Those past the eighth repeat the earlier ones, which keeps a
+            wide sample within what hypothesis can shrink.
+        equal_sizes: Whether all have as many rows.
+
+    Returns:
+        A strategy of tuples of tensors.
+
+    Raises:
+        UserError: If a size is below 1, or `max_rows` below `min_rows`.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from ouda_core.testing import samples
+        >>> find(samples(width=2), lambda pair: True)
+        (tensor([[0., 0.]]), tensor([[0., 0.]]))
     """
     most = min_rows + 4 if max_rows is None else max_rows
     if count < 1 or not 1 <= min_rows <= most or (width is not None and width < 1):
@@ -54,7 +71,20 @@ def samples(
 
 
 def distributions(points: Iterable[Hashable] = _POINTS) -> st.SearchStrategy[dict[Any, Fraction]]:
-    """A dictionary from some of the points to fractions that add up to exactly 1."""
+    """Draw probability distributions on a few points.
+
+    Args:
+        points: Those that may have a probability.
+
+    Returns:
+        A strategy of dictionaries from some of the points to fractions that add up to exactly 1.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from ouda_core.testing import distributions
+        >>> sum(find(distributions("ab"), lambda p: len(p) == 2).values())
+        Fraction(1, 1)
+    """
 
     def normalised(weights: dict[Any, int]) -> dict[Any, Fraction]:
         return {point: Fraction(weight, sum(weights.values())) for point, weight in weights.items()}
@@ -65,7 +95,21 @@ def distributions(points: Iterable[Hashable] = _POINTS) -> st.SearchStrategy[dic
 def generators(
     inputs: Iterable[Hashable] = _POINTS, features: Iterable[Any] = _POINTS
 ) -> st.SearchStrategy[dict[Any, Any]]:
-    """A dictionary that gives every input one of the features."""
+    """Draw feature generators on a few inputs.
+
+    Args:
+        inputs: Those that a generator takes.
+        features: Those that it may give.
+
+    Returns:
+        A strategy of dictionaries that give every input one of the features.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from ouda_core.testing import generators
+        >>> find(generators("ab"), lambda g: True)
+        {'a': 0, 'b': 0}
+    """
     keys, feature = list(inputs), st.sampled_from(list(features))
     return st.tuples(*[feature] * len(keys)).map(lambda values: dict(zip(keys, values, strict=True)))
 
@@ -73,5 +117,20 @@ def generators(
 def hypothesis_classes(
     points: Iterable[Hashable] = _POINTS, answers: Iterable[Any] = (0, 1), *, max_size: int = 4
 ) -> st.SearchStrategy[list[dict[Any, Any]]]:
-    """A list of one or more hypotheses, each a dictionary that gives every point one of the answers."""
+    """Draw small sets of classifiers.
+
+    Args:
+        points: Those that a classifier takes.
+        answers: Those that it may give.
+        max_size: The most classifiers in a set.
+
+    Returns:
+        A strategy of lists of one or more dictionaries, each of which gives every point an answer.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> from ouda_core.testing import hypothesis_classes
+        >>> find(hypothesis_classes("ab"), lambda each: True)
+        [{'a': 0, 'b': 0}]
+    """
     return st.lists(generators(points, answers), min_size=1, max_size=max_size)

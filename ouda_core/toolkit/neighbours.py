@@ -23,6 +23,22 @@ class NeighbourIndex(Stateful):
 
     Search is exact up to `exact_up_to` vectors. Past that, the vectors are clustered once into about
     √n lists (IVF) and a query looks into the `probes` nearest lists.
+
+    Args:
+        width: Of the vectors.
+        metric: What makes two vectors near.
+        exact_up_to: The most vectors that are searched exactly.
+        probes: How many lists a query looks into past that.
+        device: Where the vectors are kept.
+
+    Examples:
+        >>> import torch
+        >>> from ouda_core import NeighbourIndex
+        >>> index = NeighbourIndex(2)
+        >>> index.add(torch.eye(2), torch.tensor([7, 8]))
+        >>> scores, ids = index.search(torch.tensor([[0.1, 0.9]]), 1)
+        >>> ids.tolist()
+        [[8]]
     """
 
     def __init__(
@@ -47,6 +63,7 @@ class NeighbourIndex(Stateful):
         return vars(self) | {"_index": None}
 
     def add(self, vectors: Tensor, ids: Tensor) -> None:
+        """Keep each row of `vectors` under its whole number in `ids`."""
         vectors, ids = vectors.detach().to(self.vectors), ids.to(self.ids)
         self.vectors, self.ids = torch.cat([self.vectors, vectors]), torch.cat([self.ids, ids])
         if len(self) > self._exact_up_to and not len(self.centroids) and _faiss():
@@ -57,6 +74,7 @@ class NeighbourIndex(Stateful):
             self._index = None
 
     def remove(self, ids: Tensor) -> None:
+        """Drop the vectors that have these ids."""
         kept = ~torch.isin(self.ids, ids.to(self.ids))
         self.vectors, self.ids = self.vectors[kept], self.ids[kept]
         if self._updates_in_place():
