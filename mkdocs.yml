@@ -1,11 +1,9 @@
+# The manual as a site: `zensical build` writes site/, and `zensical serve` shows it.
 site_name: ouda
 site_description: Keep a trained classifier accurate while its input drifts
-strict: true
 use_directory_urls: false  # So that the built site also works from a folder.
-validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
 

@@ -40,4 +40,4 @@ methods:
   roid: {method.optimizer.learning_rate: 0.01}
   shot: {method.adapt: all, method.optimizer.learning_rate: 0.03}
   rotta: {method.statistics_horizon: 1248}
-  cotta:
+  cotta: {method.memories.teacher.momentum: 0.99}

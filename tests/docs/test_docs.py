@@ -20,6 +20,7 @@ PAGES = {
 }
 REGISTRY = Registry()
 ALIGNERS, MEMORIES = ("dann", "cdan", "mcc"), ("sfd", "gmm", "ewc")
+FIELD = ("eata", "sar", "cotta", "rotta", "roid", "lame", "shot")
 
 
 def configs(page):
@@ -51,7 +52,16 @@ def test_the_examples_run_on_small_data(page, vectors, run):
         "docs/streams.md",
         *(
             f"docs/methods/{name}.md"
-            for name in ("moments", "prototypes", "runs", "feedback", "guard", "bank", "self-training")
+            for name in (
+                "moments",
+                "prototypes",
+                "runs",
+                "feedback",
+                "guard",
+                "bank",
+                "self-training",
+                *FIELD,
+            )
         ),
     ],
 )
@@ -101,6 +111,15 @@ def options_of(kind, name):
         ),
         ("methods/runs", "# `runs`", options_of("memory", "runs")),
         ("methods/feedback", "# `feedback`", options_of("memory", "feedback")),
+        *(
+            (f"methods/{name}", f"# `{name}`", options_of("memory", part))
+            for name, part in {
+                "cotta": "teacher",
+                "rotta": "buffer",
+                "lame": "laplacian",
+                "shot": "centroids",
+            }.items()
+        ),
         ("methods/moments", "## Options", options_of("memory", "moments")),
     ],
 )
@@ -116,6 +135,21 @@ def test_the_defaults_are_the_codes(page, heading, model):
             ), name
         else:
             assert default in (None, [], OptimizerSettings()), name
+
+
+def test_the_defaults_of_the_fields_parts_are_the_codes():
+    for page in ("eata", "sar", "roid"):
+        rows = re.findall(
+            r"(?m)^\|(?: `([\w-]+)`)? \| `(\w+)` \|(?: `(.*?)` \|)?", PAGES[f"docs/methods/{page}.md"]
+        )
+        assert rows
+        part = None
+        for named, option, written in rows:
+            part = named or part
+            fields = options_of(
+                "aligner" if part in REGISTRY.names("aligner") else "memory", part
+            ).model_fields
+            assert not written or YAML(typ="safe").load(written) == fields[option].default, option
 
 
 def test_nothing_advises_installing_the_name_that_is_someone_elses():

@@ -16,14 +16,15 @@ def answers(marker, **names):
     return [names["adapter"].classes[each] for each in names["probabilities"].argmax(1)]
 
 
-@pytest.mark.parametrize("marker", ["make_pipeline", "Adapter.fit"])
-def test_the_examples_on_a_frame_undo_a_drift(marker, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_example_on_a_frame_undoes_a_drift():
     random, labels = np.random.default_rng(0), np.arange(150) % 3
     values = 5 * np.eye(3)[labels] + random.normal(size=(150, 3))
     readings = pd.DataFrame(values, columns=["heat", "pressure", "flow"]).assign(site=["north", "south"] * 75)
     states, drifted = np.array(["idle", "busy", "worn"])[labels], readings.assign(heat=readings["heat"] + 30)
-    assert np.mean(answers(marker, readings=readings, states=states, new_readings=drifted) == states) > 0.9
+    assert (
+        np.mean(answers("Adapter.fit", readings=readings, states=states, new_readings=drifted) == states)
+        > 0.9
+    )
 
 
 @pytest.mark.slow

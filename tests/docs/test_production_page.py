@@ -1,4 +1,4 @@
-"""The examples of docs/production.md, in order."""
+"""The examples of docs/guides/production.md, in order."""
 
 import re
 import shlex
@@ -11,7 +11,10 @@ from torch import nn
 
 from ouda_core import Adapter
 
-PAGE = (Path(__file__).parents[2] / "docs" / "production.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join(
+    (DOCS / name).read_text(encoding="utf-8") for name in ("guides/production.md", "monitoring.md")
+)
 CLASSES = np.array(["cat", "dog", "eel"])
 pytestmark = pytest.mark.slow
 

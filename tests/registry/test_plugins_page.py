@@ -1,4 +1,4 @@
-"""The code and the commands of docs/plugins.md."""
+"""The code and the commands of the guide to a memory, and of docs/plugins.md."""
 
 import dataclasses
 import json
@@ -15,7 +15,8 @@ import ouda_core
 from ouda_core.registry import hooks
 from ouda_core.testing import check_component
 
-PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("guides/memory.md", "plugins.md"))
 TUTORIAL, PACKAGING, OBSERVER = (
     [shlex.split(line) for line in block.splitlines()]
     for block in re.findall(r"```console\n(.*?)```", PAGE, re.S)

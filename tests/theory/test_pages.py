@@ -1,16 +1,21 @@
-"""The theory page and the two method pages say what the code does."""
+"""The theory page, the guide to a metric and two method pages say what the code does."""
 
+import json
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
 from ouda_core.registry.catalogue import Registry
+from ouda_core.testing import check_metric
 
 ROOT = Path(__file__).parents[2]
-THEORY = (ROOT / "docs/theory.md").read_text(encoding="utf-8")
+THEORY = "".join(
+    (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("theory.md", "guides/metric.md")
+)
 REGISTRY = Registry()
 
 
@@ -46,6 +51,14 @@ def test_the_wrong_metric_gets_the_report_that_the_page_shows(tmp_path):
         return re.sub(r"-?\d+(\.\d+)?", "#", text.strip())
 
     assert outline(f"AssertionError: {caught.value}") == outline(blocks(THEORY, "text")[0])
+
+
+def test_the_guides_plugin_watches_a_run(cli):
+    (plugin,) = (each for each in EXAMPLES if each.startswith("# gap.py"))
+    Path("gap.py").write_text(plugin, encoding="utf-8")
+    check_metric(runpy.run_path("gap.py")["MeanGap"], examples=20)
+    cli(*shlex.split(blocks(THEORY, "sh")[0])[1:], "backbone.iterations=5", "stream.samples=36")
+    assert json.loads(Path("runs/gap/steps.jsonl").read_text())["discrepancies"]["mean-gap"] > 0
 
 
 def test_the_table_of_axioms_is_what_the_discrepancies_claim():
