@@ -44,14 +44,15 @@ class Adapter:
     Examples:
         The examples of the methods go on from this one.
 
+        >>> import numpy as np
         >>> from sklearn.datasets import make_blobs
         >>> from torch import nn
         >>> from ouda_core import Adapter
         >>> X, y = make_blobs(300, n_features=4, centers=3, random_state=0)
         >>> adapter = Adapter.fit({"source": (X[:200], y[:200])}, "backbone.iterations=50")
-        >>> batch, truth = X[200:] + 4, y[200:]  # The same classes, after a drift.
-        >>> float((adapter.step(batch).argmax(1).numpy() == truth).mean()) > 0.9
-        True
+        >>> batch, truth = X[200:] + 30 * np.arange(4), y[200:]  # The same classes, after a drift.
+        >>> print((adapter.step(batch).argmax(1).numpy() == truth).mean())
+        1.0
     """
 
     def __init__(self, engine: Engine, registry: Registry, notices: Iterable[str] = ()) -> None:
@@ -406,7 +407,7 @@ class Adapter:
 
         Examples:
             >>> before, after = adapter.predict(batch, adapted=False), adapter.predict(batch)
-            >>> before.equal(after)
+            >>> before.argmax(1).equal(after.argmax(1))
             False
         """
         if len(inputs := self._prepared(batch)) == 0:
@@ -437,8 +438,11 @@ class Adapter:
             UserError: For a wrapped estimator, which has no weights.
 
         Examples:
-            >>> adapter.export()["head.bias"].shape
-            torch.Size([3])
+            >>> network = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 3))
+            >>> wrapped = Adapter.wrap(network, method="tent")
+            >>> probabilities = wrapped.step(batch)
+            >>> network.load_state_dict(wrapped.export())
+            <All keys matched successfully>
         """
         self.notices = left_behind(self._engine)
         return exported_weights(self._engine)

@@ -57,10 +57,12 @@ def _print_result(result: Mapping[str, Any]) -> None:
     if "accuracy" not in result:
         say("The target has no labels, so there is no accuracy. The answers are in predictions.csv.")
         return
-    before, after = result["accuracy"]["source_only"], result["accuracy"]["last"]
-    samples = "the test set" if result["evaluated_on"] == "test" else "the new samples"
-    say(f"\nBefore adapting, the model was right on {before:.1f}% of {samples}.")
-    say(f"After adapting, it is right on {after:.1f}%. It saw none of their labels, which only score it.\n")
+    accuracy, on_stream = result["accuracy"], result["evaluated_on"] == "stream"
+    samples = "the new samples" if on_stream else "the test set"
+    say(f"\nBefore adapting, the model was right on {accuracy['source_only']:.1f}% of {samples}.")
+    if on_stream:
+        say(f"While it adapted to them, {accuracy['online']:.1f}% of its answers were right.")
+    say(f"After adapting, it is right on {accuracy['last']:.1f}%. It saw no label: those only score it.\n")
     rows = [
         (key, f"{value:.1f}", f"{result['balanced_accuracy'][key]:.1f}", MEANINGS[key])
         for key, value in result["accuracy"].items()

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from ouda_core.config.components import Chosen, Resolver
+from ouda_core.config.components import Resolver
 from ouda_core.config.method import KEY, Method, resolve_method
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.facts import Facts
-from ouda_core.interfaces.method import Aligner, Memory
+from ouda_core.interfaces.method import Memory
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
@@ -33,9 +33,9 @@ def cautions(method: Method) -> list[str]:
     if not recalling or method.uses_source or settings.adapt == "none" or push <= _SAFE_PUSH:
         return []
     return [
-        f"`{recalling[0].name}` stands in for the source at the head only. Nothing stops the layers before it "
-        "from overfitting each batch, so accuracy can end below source-only. Keep `method.iterations` × "
-        f"`method.optimizer.learning_rate` at {_SAFE_PUSH} or less; it is {push:g}."
+        f"method: `{recalling[0].name}` stands in for the source at the head only. Nothing stops the layers "
+        "before it from overfitting each batch, so accuracy can end below source-only. Keep "
+        f"`method.iterations` × `method.optimizer.learning_rate` at {_SAFE_PUSH} or less; it is {push:g}."
     ]
 
 
@@ -60,8 +60,7 @@ def _conflicts(registry: Registry, method: Method, facts: Facts) -> Iterator[str
         yield f"`{replaying[0].name}` and `{replaying[1].name}` both replay inputs: keep one"
     if replaying and (facts.inputs.kind == "tokens" or facts.estimator):
         yield f"`{replaying[0].name}` keeps inputs, so it needs a network whose inputs all have one shape"
-    parts: list[Chosen[Aligner] | Chosen[Memory]] = [*method.aligners, *method.memories]
-    for part in parts:
+    for part in method.parts:
         if part.component.transforms_pictures and not _holds_pictures(facts.inputs):
             yield f"`{part.name}` needs grey or RGB pictures to augment: choose another method"
     for memory in method.memories:

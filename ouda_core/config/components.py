@@ -122,8 +122,10 @@ class Resolver:
             nearest = f"; for a named data set, {hint}" if hint.endswith("?") else ""
             raise self.document.error(key, f"{path} does not exist{nearest}")
         if path.is_file() and path.suffix.lower() in _LEFT_TO_PLUGINS:
-            listed = self.registry.listed("dataset")
-            names = [each.entry.name for each in sorted(listed, key=lambda each: each.origin == PROJECT)]
+            of_plugins = {
+                each.entry.name for each in self.registry.listed("dataset") if each.origin != PROJECT
+            }
+            names.sort(key=lambda name: name not in of_plugins)
         for name in names:
             try:
                 dataset = self.registry.load("dataset", name)

@@ -11,6 +11,7 @@ from ouda_core.config.settings import MethodSettings
 from ouda_core.config.validation import validated
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.method import Aligner, Memory
+from ouda_core.registry.catalogue import BUILT_IN
 from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import suggest
 
@@ -31,8 +32,12 @@ class Method:
     """The name of what these names once stood for."""
 
     @property
+    def parts(self) -> list[Chosen[Aligner] | Chosen[Memory]]:
+        return [*self.aligners, *self.memories]
+
+    @property
     def label(self) -> str:
-        parts = [each.name for each in (*self.aligners, *self.memories)]
+        parts = [each.name for each in self.parts]
         return " → ".join(self.names) or " + ".join(parts) or "no adaptation"
 
     def memories_with(self, hook: str) -> list[Chosen[Memory]]:
@@ -65,8 +70,7 @@ class Method:
     @cached_property
     def needs_inputs(self) -> bool:
         """Whether a step needs the batch as it came, and not only the trunk's output."""
-        parts: list[Chosen[Aligner] | Chosen[Memory]] = [*self.aligners, *self.memories]
-        transforms = any(each.component.transforms_pictures for each in parts)
+        transforms = any(each.component.transforms_pictures for each in self.parts)
         return bool(self.views or transforms or self.memories_with("replay_inputs"))
 
     def as_config(self) -> dict[str, Any]:
@@ -137,7 +141,7 @@ def _key(kind: str, index: int, item: Any, written: Mapping[str, Any]) -> Key:
     changes = written.get(kind)
     if not isinstance(changes, Mapping):
         return (*KEY, kind, index)
-    slots = [slot for slot in (name_of(item), str(index)) if slot in changes]
+    slots = [slot for slot in (_slot_of(item), str(index)) if slot in changes]
     return (*KEY, kind, *slots[:1])
 
 
@@ -173,6 +177,11 @@ def _expand(
     return names, base
 
 
+def _slot_of(item: Any) -> str:
+    """What a change calls a part, also where that has given way to a plugin's."""
+    return str(name_of(item)).removeprefix(BUILT_IN)
+
+
 def _slots(changes: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The list and the item that each change addresses."""
     patches = {key: changes[key] for key in _LISTS if key in changes and not _is_list(changes[key])}
@@ -182,16 +191,18 @@ def _slots(changes: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _addresses_by_name(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
-    return all(slot in map(name_of, method.get(key, ())) for key, slot in _slots(changes))
+    return all(slot in map(_slot_of, method.get(key, ())) for key, slot in _slots(changes))
 
 
 def _addresses(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
-    return all(slot.isdecimal() or slot in map(name_of, method.get(key, ())) for key, slot in _slots(changes))
+    return all(
+        slot.isdecimal() or slot in map(_slot_of, method.get(key, ())) for key, slot in _slots(changes)
+    )
 
 
 def _patched(resolver: Resolver, items: list[Any], changes: Mapping[str, Any], key: Key) -> list[Any]:
     patched = [resolver.mapping(item, key) for item in items]
-    names = [str(item.get("name")) for item in patched]
+    names = list(map(_slot_of, patched))
     for slot, change in zip(map(str, changes), changes.values(), strict=True):
         index = names.index(slot) if slot in names else int(slot) if slot.isdecimal() else len(names)
         if index >= len(names):

@@ -40,7 +40,7 @@ class SourcePlan:
 
     @property
     def notes(self) -> list[str]:
-        return [f"method: {caution}" for caution in cautions(self.blueprint.method)]
+        return cautions(self.blueprint.method)
 
 
 @dataclass(frozen=True)

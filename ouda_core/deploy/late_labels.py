@@ -29,7 +29,7 @@ class LabelFile:
     def read(cls, resolver: Resolver, value: Any) -> "LabelFile":
         """A table of ids and labels, or any data set that has both."""
         if isinstance(value, str) and not (Path(value).expanduser().is_dir() or value.endswith(_ARRAYS)):
-            value = {"name": "labels", "path": value}
+            value = {"name": resolver.registry.built_in("dataset", "labels"), "path": value}
         samples = resolver.dataset(value, ("labels",)).component.read()
         labels: dict[str, str] = {}
         for row in np.flatnonzero(samples.labels >= 0).tolist() if samples.labels is not None else ():

@@ -19,11 +19,6 @@ def classes_of(logits: Tensor) -> np.ndarray:
     return logits.softmax(1).cpu().numpy().argmax(1)
 
 
-def _taken(batch: Embedded, rows: Tensor) -> Embedded:
-    tensors = {name: each[rows] for name, each in vars(batch).items() if isinstance(each, Tensor)}
-    return replace(batch, views=tuple(_taken(view, rows) for view in batch.views), **tensors)  # type: ignore[arg-type]
-
-
 @dataclass
 class Arrival:
     trunk: Trunk
@@ -63,12 +58,6 @@ class Arrival:
 
     def with_inputs(self, inputs: Tensor) -> "Arrival":
         return Arrival(self.trunk, inputs, None, self.augment, self.answer_as_fitted)
-
-    def part(self, learner: Learner, target: Embedded, rows: Tensor) -> Embedded:
-        """Some of the samples of what `embed` gave."""
-        some = self.with_inputs(self._on_device()[rows]) if learner.method.needs_inputs else self
-        part = _taken(target, rows)
-        return replace(part, again=partial(some._again, learner, part.trunk, False))
 
     def _again(
         self,

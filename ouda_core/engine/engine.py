@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ouda_core.config.blueprint import Blueprint
+from ouda_core.config.compatibility import cautions
 from ouda_core.config.settings import Runtime
 from ouda_core.engine import loop
 from ouda_core.engine.arrival import Arrival
@@ -87,13 +88,14 @@ class Engine:
 
     @property
     def notes(self) -> list[str]:
-        """What the user should know about the network."""
+        """What the user should know about the network and the method."""
+        notes = cautions(self.blueprint.method)
         if isinstance(self.network, OwnNetwork) and self.network.body.mixes_samples:
-            return [
+            notes.append(
                 "The module's answer to a sample depends on the rest of its batch, as under batch norm "
                 "without stored statistics. So does that of `predict`: give batches of mixed classes."
-            ]
-        return []
+            )
+        return notes
 
     def survey(self, inputs: Inputs, labels: Tensor) -> Tensor:
         """Show source samples to the memories that correct layers, and return the trunk's output."""

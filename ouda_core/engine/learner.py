@@ -33,6 +33,17 @@ def cut_for(method: Method) -> Cut:
     return Cut(settings.adapt or "none", settings.head == "train", settings.statistics != "source")
 
 
+def _by_place(model: Model, parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Under one name for each module that holds them. torch would not restore a module that has two."""
+    values = {id(model.get_parameter(name)): value for name, value in parameters.items()}
+    return {
+        name: values[id(weight)]
+        for prefix, module in model.named_modules()
+        for name, weight in module.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        if id(weight) in values
+    }
+
+
 class Learner:
     def __init__(self, model: Model, method: Method) -> None:
         self.model = model
@@ -84,7 +95,8 @@ class Learner:
         with nullcontext() if alone else self.statistics.of_target(len(outputs), track=track):
             if parameters is None:
                 return self.model.embed(outputs)
-            return torch.func.functional_call(self.model, dict(parameters), (outputs,))
+            places = _by_place(self.model, parameters)
+            return torch.func.functional_call(self.model, places, (outputs,), tie_weights=False)
 
     @torch.no_grad()
     def weighed(self, target: Embedded) -> Embedded:

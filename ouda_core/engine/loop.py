@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -78,7 +79,7 @@ def _descend(
         if target.weights is not None:
             if not len(rows := target.weights.nonzero()[:, 0]):
                 return {}, None
-            target = batch.part(learner, target, rows)
+            target = _part(target, rows)
         losses = _losses(learner, target, source)
         return losses, torch.stack(list(losses.values())).sum()
 
@@ -100,6 +101,15 @@ def _descend(
             descent.step(len(outputs))
     _require_finite(total, "the loss")
     return {name: value.detach() for name, value in losses.items()}
+
+
+def _part(batch: Embedded, rows: Tensor) -> Embedded:
+    """Some of the samples. They pass through the model again with the others, for batch norm's sake."""
+    tensors: dict[str, Any] = {
+        name: each[rows] for name, each in vars(batch).items() if isinstance(each, Tensor)
+    }
+    views = tuple(_part(view, rows) for view in batch.views)
+    return replace(batch, views=views, again=lambda **how: _part(batch.again(**how), rows), **tensors)
 
 
 def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[str, Tensor]:

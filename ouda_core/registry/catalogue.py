@@ -22,7 +22,7 @@ from ouda_core.registry import hooks
 from ouda_core.registry.hooks import KINDS, PROJECT, Entry
 from ouda_core.support.errors import UserError, suggest
 
-_BUILT_IN = f"{PROJECT}:"
+BUILT_IN = f"{PROJECT}:"
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,14 @@ class Registry:
         return [item for each in KINDS if kind in (None, each) for item in found if item.entry.kind == each]
 
     def names(self, kind: str) -> list[str]:
-        return [name for each, name in self._listed if each == kind]
+        own = [name for each, name in self._listed if each == kind]
+        return list(dict.fromkeys(each for name in own for each in (self.built_in(kind, name), name)))
 
     def find(self, kind: str, name: str) -> Listed:
         found = self._listed.get((kind, name), [])
         found = [each for each in found if not each.entry.yields] or found
-        if not found and name.startswith(_BUILT_IN):
-            rivals = self._listed.get((kind, name.removeprefix(_BUILT_IN)), [])
+        if not found and name.startswith(BUILT_IN):
+            rivals = self._listed.get((kind, name.removeprefix(BUILT_IN)), [])
             found = [each for each in rivals if each.origin == PROJECT]
         if len(found) > 1:
             origins = " and ".join(item.origin for item in found)
@@ -122,7 +123,7 @@ class Registry:
         """What to call a built-in: its name, or `ouda:name` if it has given way to a plugin's entry."""
         rivals = self._listed.get((kind, name), [])
         gave_way = len(rivals) > 1 and any(each.origin == PROJECT and each.entry.yields for each in rivals)
-        return _BUILT_IN + name if gave_way else name
+        return BUILT_IN + name if gave_way else name
 
     def load(self, kind: str, name: str) -> Any:
         """The entry's target, imported if it was given as text."""

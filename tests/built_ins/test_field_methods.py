@@ -124,7 +124,7 @@ def test_roid(network, batches):
         diversity = scaled(1 - cosine_similarity(logits.softmax(1), average[None]))
         kept = diversity >= diversity.mean()
         weights = (3 * diversity * scaled(-entropy(logits))).exp()[kept]
-        own, other = logits[kept].softmax(1), plain(batch[kept].flip(3)).softmax(1)
+        own, other = logits[kept].softmax(1), plain(batch.flip(3))[kept].softmax(1)
         capped = own.clamp(max=0.99)
         ratio = -(capped * torch.log(capped / (1 - capped) + 1e-5)).sum(1)
         symmetric = -(own * other.log() + other * own.log()).sum(1) / 2
@@ -229,6 +229,16 @@ def test_a_filter_serves_an_aligner_that_knows_nothing_of_it(network, batches):
     filtered.step(batches[0])
     plain.step(batches[0][entropy(network(batches[0])) < MARGIN])
     torch.testing.assert_close(filtered.export(), plain.export())
+
+
+@pytest.mark.usefixtures("flip")
+def test_a_teacher_leaves_a_layer_with_two_names_in_place(network, batches):
+    network[2].twin = network[1]
+    adapter = wrap(network, "cotta")
+    adapter.predict(batches[0])
+    for batch in batches:
+        adapter.step(batch)
+    assert not torch.equal(adapter.export()["1.weight"], network[1].weight)
 
 
 def test_with_no_sample_left_nothing_descends(network, batches):

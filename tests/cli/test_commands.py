@@ -49,7 +49,7 @@ def test_run_prints_the_accuracies_and_keeps_earlier_runs(ouda, file):
     rows = [line.split()[:2] for line in output.splitlines()]
     assert all([key, f"{value:.1f}"] in rows for key, value in json.loads(result)["accuracy"].items())
     before, after = (json.loads(result)["accuracy"][key] for key in ("source_only", "last"))
-    assert re.search(rf"Before .* {before:.1f}% .*\nAfter .* {after:.1f}%", output)
+    assert re.search(rf"Before .* {before:.1f}% .*\nWhile .*\nAfter .* {after:.1f}%", output)
     assert output.endswith("ouda report runs/mine\n")
     assert ouda("run", file, "seed=1")[0] == 0
     assert Path("runs/mine-2/result.json").exists()

@@ -137,6 +137,7 @@ def test_a_newer_built_in_gives_way_to_a_plugin_that_had_its_name(ouda, vectors)
     )
     # Built-in methods and saved models keep their own.
     assert "name: ouda:moments" in ouda("check", *vectors, mine[0])[1]
+    assert "depth: 0.5" in ouda("check", *vectors, mine[0], "method.memories.moments.depth=0.5")[1]
     Adapter.fit(None, *vectors, mine[0]).save("beside.ouda")
     inputs = np.load("data.npz")["x"] + 3
     expected = Adapter.load("before.ouda").step(inputs)
@@ -145,6 +146,15 @@ def test_a_newer_built_in_gives_way_to_a_plugin_that_had_its_name(ouda, vectors)
     Adapter.fit(None, *vectors, *mine).save("mine.ouda")
     with pytest.raises(UserError, match="needs the memory `moments` of the plugin mine"):
         Adapter.load("mine.ouda")
+
+
+def test_a_built_in_that_has_given_way_still_reads_its_files(ouda, vectors):
+    Path("mine.py").write_text(
+        "from ouda_core import Dataset\n" + registering("[Entry('dataset', 'libsvm', Dataset)]")
+    )
+    Path("rows.libsvm").write_text("1 1:1.5\n2 1:2.5\n")
+    status, output = ouda("check", "source=rows.libsvm", "target=rows.libsvm", "plugins=[mine.py]")
+    assert (status, "name: ouda:libsvm" in output) == (0, True)
 
 
 def test_a_saved_model_names_the_plugin_that_it_lacks(vectors):
