@@ -62,6 +62,7 @@ nav:
           - prototypes: methods/prototypes.md
           - runs: methods/runs.md
           - feedback: methods/feedback.md
+          - views: methods/views.md
           - guard: methods/guard.md
           - self-training: methods/self-training.md
       - The two papers:

@@ -27,10 +27,11 @@ tasks:
     method.optimizer.full_batch: 32
   clean: {source: source.npz, target: shuffled-clean.npz}
 
-# Each has the best of its three settings in search.yaml.
+# Each baseline has the best of its three settings in search.yaml.
 methods:
   auto:
   mixed:
+  thorough:
   bn:
   t3a:
   lame:

@@ -75,7 +75,8 @@ class Arrival:
         return learner.embed(outputs, parameters, alone=alone)
 
     def _on_device(self) -> Tensor:
-        assert isinstance(self.inputs, Tensor)
+        if not isinstance(self.inputs, Tensor):
+            raise TypeError("the source model answers without its inputs: transform them only after a step")
         return self.inputs.to(self.trunk.device)
 
     def source_logits(self) -> Tensor:

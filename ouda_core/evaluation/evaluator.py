@@ -27,10 +27,10 @@ class Labelled:
     outputs: Rows
     labels: np.ndarray | None = None
     inputs: Rows | None = None
-    """For the live model, if its memories correct the trunk's layers."""
+    """For the live model, if its memories need more than the trunk's output."""
 
     def arrivals(self, engine: Engine, rows: np.ndarray, *, fitted: bool = False) -> Iterator[Arrival]:
-        if fitted or not engine.live.correcting:
+        if fitted or not engine.needs_inputs:
             return (engine.receive(None, outputs) for _, outputs in self.outputs.chunks(rows))
         assert self.inputs is not None
         return (engine.receive(inputs, self.outputs.take(some)) for some, inputs in self.inputs.chunks(rows))

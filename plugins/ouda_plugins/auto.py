@@ -1,4 +1,4 @@
-"""`auto`, `track` and `mixed`, whose compositions depend on the model."""
+"""`auto`, `track`, `mixed` and `thorough`, whose compositions depend on the model."""
 
 from typing import Any
 
@@ -31,6 +31,15 @@ def mixed(facts: Facts) -> dict[str, Any]:
     inside = [{"name": "moments", "mixed": True}] if "moments" in usual or _has_own_head(facts) else []
     on_top = [usual["prototypes"] | {"cautious": False}] if "prototypes" in usual else []
     return {"memories": [*inside, *on_top, usual["feedback"]], "source_free": True}
+
+
+def thorough(facts: Facts) -> dict[str, Any]:
+    """`track`, with each picture answered in a mirror too. It is twice as slow, and not for characters."""
+    # The views change the head's logits, so the prototypes must build on those.
+    usual = [
+        each | {"head": "correct"} if each["name"] == "prototypes" else each for each in _memories(facts)
+    ]
+    return {"memories": [{"name": "views"}, *usual], "source_free": True}
 
 
 def track_v1(facts: Facts) -> dict[str, Any]:

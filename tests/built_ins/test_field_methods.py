@@ -223,6 +223,17 @@ def test_shot(network, batches):
     assert_same(adapter, plain, network)
 
 
+def test_views_average_the_logits_from_the_first_step_on(network, batches):
+    adapter, batch = (
+        wrap(network, {"memories": [{"name": "views", "shifts": 1}], "source_free": True}),
+        batches[0],
+    )
+    torch.testing.assert_close(adapter.predict(batch), network(batch).softmax(1))
+    shifted = batch[:, :, [0, 0, 1, 2]][:, :, :, [0, 0, 1, 2]]
+    logits = sum(network(each) + network(each.flip(3)) for each in (batch, shifted)) / 4
+    torch.testing.assert_close(adapter.step(batch), logits.softmax(1), rtol=0, atol=1e-5)
+
+
 def test_a_filter_serves_an_aligner_that_knows_nothing_of_it(network, batches):
     method = {"aligners": ["mcc"], "source_free": True, "iterations": 1, "statistics": "source"}
     filtered, plain = wrap(network, method | {"memories": ["reliable"]}), wrap(network, method)

@@ -20,7 +20,7 @@ PAGES = {
 }
 REGISTRY = Registry()
 ALIGNERS, MEMORIES = ("dann", "cdan", "mcc"), ("sfd", "gmm", "ewc")
-FIELD = ("eata", "sar", "cotta", "rotta", "roid", "lame", "shot")
+FIELD = ("eata", "sar", "cotta", "rotta", "roid", "lame", "shot", "views")
 
 
 def configs(page):

@@ -1,1 +1,1 @@
-"""Memories that choose what a step learns from."""
+"""Memories that choose the samples that a step learns from, or answers by."""
