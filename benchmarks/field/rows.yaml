@@ -42,3 +42,10 @@ methods:
   shot: {method.adapt: all, method.optimizer.learning_rate: 0.03}
   rotta: {method.statistics_horizon: 1248}
   cotta: {method.memories.teacher.momentum: 0.99}
+
+  # A rate that suits a short stream may be too high for a long one.
+  tent, as published: {method: tent, tasks: &long [continual]}
+  eata, as published: {method: eata, tasks: *long}
+  sar, as published: {method: sar, tasks: *long}
+  roid, as published: {method: roid, tasks: *long}
+  shot, as published: {method: shot, method.adapt: all, tasks: *long}
