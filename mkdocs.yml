@@ -6,6 +6,7 @@ use_directory_urls: false  # So that the built site also works from a folder.
 theme:
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
+extra_css: [site.css]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -23,6 +24,8 @@ plugins:
             show_source: false
             show_bases: false
             separate_signature: true
+            show_signature_annotations: true
+            show_attribute_values: false
             members_order: source
             filters: ["!^_", "^__call__$", "!^forward$"]
 

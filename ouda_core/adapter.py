@@ -60,7 +60,7 @@ class Adapter:
         self._driver = Driver(engine, registry.observers)
         self._samples = 0
         self._written: set[Path] = set()
-        self.notices = [*notices, *engine.notes, *engine.watch.notes]
+        self.notices: list[str] = [*notices, *engine.notes, *engine.watch.notes]
         """What the last `fit`, `wrap`, `load`, `step`, `learn` or export had to report."""
 
     @classmethod
