@@ -114,7 +114,8 @@ class Adapter:
             head: The name of the module's layer that gives the logits, or of a part that ends in it. By
                 default the last linear layer. A single logit is that of the second class.
             source: Labelled samples like those that it was trained on: `(X, y)`, a torch `Dataset` or
-                batches. They are read once. The default method gains less without, and drift is not measured.
+                batches. `X` may be anything that `step` takes, and `y` class names or their positions.
+                They are read once. The default method gains less without, and drift is not measured.
             classes: The names, in the order of the answers. A mapping such as `{3: "cat", 5: "dog"}` limits
                 a module's answers to those positions in the head.
             preprocessing: How paths, PIL images and uint8 arrays become the module's input. Without it they
@@ -270,12 +271,12 @@ class Adapter:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The name of each column of the probabilities."""
+        """The name of each column of the probabilities, as text even if the labels were numbers."""
         return self._engine.blueprint.classes
 
     @property
     def folder(self) -> Path | None:
-        """Where observers put their files: by default a new temporary folder, which is kept."""
+        """For the files of plugins that observe the steps. By default a temporary folder, which is kept."""
         return self._driver.folder
 
     @folder.setter
@@ -384,7 +385,7 @@ class Adapter:
 
     @exclusive()
     def finish(self) -> None:
-        """Tell the observers that the stream has ended, so that they can close their files.
+        """Tell the plugins that observe the steps that the stream has ended, so they can close their files.
 
         Examples:
             >>> adapter.finish()

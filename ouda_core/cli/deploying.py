@@ -86,6 +86,10 @@ def fit(
             answers = predict_all(engine, Labelled(source.outputs), rows, fitted=True)
             right = answers.argmax(1) == source.labels[rows].cpu()
             say(f"It answers {right.float().mean():.1%} of {len(rows):,} source samples rightly.")
+            if plan.blueprint.backbone.component.options.train != "none":
+                say(
+                    "It was trained on those, so expect less of it on new ones: `ouda predict` measures that."
+                )
         if method.uses_source:
             say("This method draws source batches, so `ouda adapt` will need --source.")
 
@@ -172,6 +176,8 @@ def predict(
             for name, value in scored["accuracy"].items()
         ]
         print_table(("model", "accuracy", "balanced"), rows, numbers=("accuracy", "balanced"))
+        if scored["accuracy"]["adapted"] < scored["accuracy"]["source_only"]:
+            say("On these samples the adapted model is the worse one. `ouda reset` undoes its adaptation.")
         if (labelled := int(answers.counts["adapted"][1].sum())) < answers.total("answers"):
             say(f"Scored on the {labelled:,} of {answers.total('answers'):,} samples that have a label.")
 
@@ -187,7 +193,8 @@ def _print_summary(answers: "Answers", out: Path) -> None:
             for name, before, lost, gained in zip(answers.classes, *columns, strict=True)
             if lost or gained
         ]
-        header = ("class", "source model", "lost", "gained", "adapted")
+        say("Answers for each class whose answers changed, right or wrong:")
+        header = ("class", "source model", "moved out", "moved in", "adapted")
         print_table(header, rows, numbers=header[1:])
 
 

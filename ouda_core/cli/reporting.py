@@ -27,10 +27,12 @@ def report(
             page = write_report(content, folder / "report")
         except KeyboardInterrupt as stop:
             raise KeyboardInterrupt("Interrupted. Give the command again for the whole report.") from stop
-    table = content.main_table
-    for line in (*content.summary, "", table.caption):
+    for line in content.summary:
         say(one_line(line))
-    numbers = [title for title, numeric in zip(table.header, table.numeric, strict=True) if numeric]
-    print_table(table.header, [list(map(one_line, row)) for row in table.texts], numbers=numbers)
-    for line in (*table.notes, "", f"Wrote {page}"):
-        say(line)
+    for table in content.main_tables:
+        say(f"\n{one_line(table.caption)}")
+        numbers = [title for title, numeric in zip(table.header, table.numeric, strict=True) if numeric]
+        print_table(table.header, [list(map(one_line, row)) for row in table.texts], numbers=numbers)
+        for line in table.notes:
+            say(line)
+    say(f"\nWrote {page}")

@@ -24,7 +24,7 @@ class Health:
     alarm: bool
     """Whether `drift` is above 1."""
     columns: dict[str, float]
-    """For a table, the `drift` of the columns that have moved most, from the largest down."""
+    """For a table, the `drift` of the five columns that have moved most, by name, even if below 1."""
     changed: float
     """The share of the recent answers, from 0 to 1, that differ from the source model's: an estimate."""
     labelled: int

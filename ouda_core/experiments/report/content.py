@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Key = TypeVar("Key")
 
+WORST_CASE = "gain-online"
+"""The name of the table that shows where a method does harm."""
+
 
 @dataclass(frozen=True)
 class Number:
@@ -83,8 +86,10 @@ class Report:
         return [part for section in self.sections for part in section.parts]
 
     @property
-    def main_table(self) -> Table:
-        return next(part for part in self.parts if isinstance(part, Table))
+    def main_tables(self) -> list[Table]:
+        """The first, and any that would be missed without it."""
+        first, *others = (part for part in self.parts if isinstance(part, Table))
+        return [first, *(each for each in others if each.name == WORST_CASE)]
 
 
 def one_line(text: str) -> str:

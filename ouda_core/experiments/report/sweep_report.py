@@ -6,7 +6,7 @@ from functools import partial
 
 from ouda_core.experiments.report import protocols
 from ouda_core.experiments.report.comparison import Reading, compare, read
-from ouda_core.experiments.report.content import Cell, Picture, Report, Section, Table, grouped
+from ouda_core.experiments.report.content import WORST_CASE, Cell, Picture, Report, Section, Table, grouped
 from ouda_core.experiments.report.figures.sweep_curves import accuracy_curves, measure_curves
 from ouda_core.experiments.report.runs import Run
 from ouda_core.experiments.report.settings_tables import choice_tables, sensitivity_tables
@@ -25,7 +25,7 @@ def sweep_report(title: str, trials: Sequence[Trial]) -> Report:
     ]
     by_class = [table for task, own in tasks.items() for table in _recall(task, own)]
     sections = [
-        Section("Accuracy", [*accuracies, *_gains(trials)]),
+        Section("Accuracy", [*accuracies[:1], *_gains(trials), *accuracies[1:]]),
         Section("Speed", _step_times(trials)),
         Section("Accuracy per step", _accuracy_pictures(trials)),
         Section("Classes", [*_balanced(trials, "last"), *_balanced(trials, "online"), *by_class]),
@@ -70,7 +70,7 @@ def _gains(trials: Sequence[Trial]) -> list[Table]:
     title = "Points of accuracy gained over source-only"
     return compare(
         read(trials, measure),
-        name="gain-online",
+        name=WORST_CASE,
         title=title,
         protocol="online",
         style="+.1f",
@@ -167,7 +167,7 @@ def _drift_tables(trials: Sequence[Trial]) -> list[Table]:
         for table in compare(
             read(trials, partial(measure, side)),
             name=f"drift-{side}",
-            title=f"{side.capitalize()} drift, averaged over the steps",
+            title=f"Drift of the {side}'s features, averaged over the steps",
             protocol=None,
             notes=[f"It is {meaning}, so source-only has none. Its scale is the backbone's."],
             style=".4g",
