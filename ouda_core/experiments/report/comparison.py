@@ -116,8 +116,8 @@ def compare(
         explained.append("Only a row with every task and seed has the last column.")
     if len(baselines) > 1:
         explained.append(
-            "Each method follows its own source-only row: what it answers before its first step. Some replace "
-            "the trained last layer by class means, and so start elsewhere."
+            "Each method follows its own source-only row: what it answers before its first step. Some "
+            "replace the trained last layer by class means, and so start elsewhere."
         )
     explained += order_notes(run for own in runs.values() for run in own)
     header = ["method", *varying, *columns, *filter(None, [layout.summary])]
