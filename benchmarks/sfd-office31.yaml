@@ -2,14 +2,15 @@
 #
 #   ouda sweep benchmarks/sfd-office31.yaml data=DIR --out runs/sfd-office31
 #
-# DIR holds office31/{amazon,dslr,webcam}/images, as published. Each of the 6,960 iterations takes seconds on a CPU.
+# DIR holds office31/{amazon,dslr,webcam}/images, as published. Each of the 5,040 iterations takes a second on a CPU.
 recipe: office31
 base:
-  backbone.model: resnet18.a1_in1k
+  backbone.model: resnet18.tv_in1k  # torchvision's weights, as in the paper
   backbone.size: 96
   backbone.iterations: 500
-  stream.samples: 795  # All of webcam and dslr, and as many of amazon.
-  evaluate_every: 3
+  precision: bfloat16  # Nearly twice as fast on a CPU that computes in it. On another, choose float32.
+  stream.samples: 498  # All of dslr, and as many of the others.
+  evaluate_every: 2
   snapshots: []
 
 tasks:

@@ -26,6 +26,7 @@ ESTIMATORS: dict[str, Callable[[int], Any]] = {
 """What a user would have fitted on a table's source, from a seed."""
 
 BASELINES: dict[str, Any] = {"bn": "bn", "tent": "tent"}
+MIXED = {"mixed": "mixed"}
 # Running batch statistics at their best: every layer, matched to the source's samples. Matched to the stored
 # statistics, as `bn` is, they gain much less.
 RUNNING = {"running": {"memories": [{"name": "moments", "mixed": True}], "source_free": True}}
@@ -100,10 +101,10 @@ def _cifar_rows(data: Path, made: Path, depth: int) -> dict[str, Row]:
         "shuffled": Row(
             seen,
             shuffled,
-            RUNNING | BASELINES | {"mixed": "mixed"},
+            RUNNING | BASELINES | MIXED,
             ("no moments", "no prototypes", "every layer"),
         ),
-        "no-source": Row(unseen, shuffled, {"mixed": "mixed"}),
+        "no-source": Row(unseen, shuffled, MIXED),
         "singly": Row(seen, shuffled, BASELINES, batch_size=1),
         "sorted": Row(
             seen, partial(each, "sorted", CORRUPTIONS), BASELINES, ("no moments", "no runs", "every layer")
@@ -133,13 +134,13 @@ def all_rows(data: Path, made: Path) -> dict[str, Row]:
     pacs = partial(_wrapped, partial(networks.pacs_resnet, data), True)
     for name in ("cartoon", "art_painting"):
         rows[f"{name}-shuffled"] = Row(
-            pacs, partial(style, name, "shuffled"), RUNNING | BASELINES, network="pacs"
+            pacs, partial(style, name, "shuffled"), RUNNING | BASELINES | MIXED, network="pacs"
         )
         rows[f"{name}-sorted"] = Row(pacs, partial(style, name, "sorted"), BASELINES, network="pacs")
     for name in TABLES:
         fitted = partial(_fitted, data, made, name)
-        rows[name] = Row(fitted, partial(table, name, None), BASELINES | {"mixed": "mixed"}, ("no margin",))
+        rows[name] = Row(fitted, partial(table, name, None), BASELINES | MIXED, ("no margin",))
+        rows[f"{name}-shuffled"] = Row(fitted, partial(table, name, "shuffled"), {"bn": "bn"} | MIXED)
         for kind in ESTIMATORS:
             rows[f"{name}-{kind}"] = Row(partial(_wrapped_estimator, data, name, kind), rows[name].streams)
-    rows["electricity-shuffled"] = Row(rows["electricity"].adapter, partial(table, "electricity", "shuffled"))
     return rows

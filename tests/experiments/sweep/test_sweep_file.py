@@ -188,3 +188,24 @@ def test_the_digits_benchmark_scores_on_the_test_sets(real_data):
         ("MNIST→USPS", "usps-test"),
         ("USPS→MNIST", "mnist-test"),
     }
+
+
+@pytest.mark.parametrize(
+    ("recipe", "label"),
+    [
+        ("usps-mnist", "sdaup"),
+        ("usps-mnist-offline", "sdaup, offline"),
+        ("usps-mnist-augmented", "sdaup, augmented"),
+    ],
+)
+def test_a_digits_recipe_is_the_row_that_was_measured(real_data, tmp_path, recipe, label):
+    words = (f"data={real_data}", "seed=0", "tasks=[USPS→MNIST]")
+    (row,) = (each for each in planned(*words, file=BENCHMARKS / "digits.yaml") if each.method == label)
+    file = tmp_path / "sweep.yaml"
+    file.write_text(
+        f"recipe: {recipe}\ntasks:\n  USPS→MNIST: {{source: digits/usps-train.npz, target: digits/mnist-test.npz}}\n",
+        encoding="utf-8",
+    )
+    (shipped,) = planned(*words, file=file)
+    for key in ("backbone", "stream", "method"):
+        assert shipped.config[key] == row.config[key]
