@@ -43,8 +43,8 @@ methods:
   rotta: {method.statistics_horizon: 1248}
   cotta: {method.memories.teacher.momentum: 0.99}
 
-  # A rate that suits a short stream may be too high for a long one.
-  tent, as published: {method: tent, tasks: &long [continual]}
+  # A rate that suits a short stream may be too high for one of many steps.
+  tent, as published: {method: tent, tasks: &long [continual, one by one]}
   eata, as published: {method: eata, tasks: *long}
   sar, as published: {method: sar, tasks: *long}
   roid, as published: {method: roid, tasks: *long}

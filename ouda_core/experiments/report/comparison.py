@@ -49,13 +49,18 @@ def over_seeds(values: Sequence[float | None], style: str = ".1f") -> Number | N
 def conditions(runs: Sequence[Run]) -> dict[str, str]:
     """What must stand beside these runs' scores."""
     described = {
-        "stream": [run.result["stream"] + " †" * run.order_follows_labels for run in runs],
+        "stream": [_marked(run.result["stream"], runs) for run in runs],
         "source data": ["used" if run.result["source_used"] else "not used" for run in runs],
         "evaluation set": [
             "test set" if run.result["evaluated_on"] == "test" else "streamed samples" for run in runs
         ],
     }
     return {key: ", ".join(dict.fromkeys(values)) for key, values in described.items()}
+
+
+def _marked(stream: str, runs: Sequence[Run]) -> str:
+    ordered = [run.order_follows_labels for run in runs if run.result["stream"] == stream]
+    return stream + (" †" if all(ordered) else " († in some)" if any(ordered) else "")
 
 
 def order_notes(runs: Iterable[Run]) -> list[str]:

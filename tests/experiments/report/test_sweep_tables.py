@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from ouda_core.experiments.report import protocols
+from ouda_core.experiments.report.comparison import conditions
 
 
 def test_cells_are_mean_and_deviation_and_the_average_is_taken_within_each_seed(sweep, parts):
@@ -149,3 +152,12 @@ def test_visits_and_notices(sweep, parts):
     assert tables["visits-t"].header[2:] == ["domain 0, visit 1", "domain 1, visit 1", "domain 0, visit 2"]
     assert [row[2:] for row in tables["visits-t"].texts] == [["10.0"] * 3, ["20.0", "30.0", "40.0"]]
     assert tables["notices"].texts == [["t", "m", "0", "2", "3", "fell back"]]
+
+
+def test_a_stream_that_follows_the_labels_in_some_tasks_is_named_once():
+    def run(stream, ordered):
+        result = {"stream": stream, "source_used": False, "evaluated_on": "test"}
+        return SimpleNamespace(result=result, order_follows_labels=ordered)
+
+    runs = [run("ordered", True), run("ordered", False), run("sorted", True), run("shuffled", False)]
+    assert conditions(runs)["stream"] == "ordered († in some), sorted †, shuffled"

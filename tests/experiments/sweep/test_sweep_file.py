@@ -202,10 +202,8 @@ def test_a_digits_recipe_is_the_row_that_was_measured(real_data, tmp_path, recip
     words = (f"data={real_data}", "seed=0", "tasks=[USPS→MNIST]")
     (row,) = (each for each in planned(*words, file=BENCHMARKS / "digits.yaml") if each.method == label)
     file = tmp_path / "sweep.yaml"
-    file.write_text(
-        f"recipe: {recipe}\ntasks:\n  USPS→MNIST: {{source: digits/usps-train.npz, target: digits/mnist-test.npz}}\n",
-        encoding="utf-8",
-    )
+    task = "USPS→MNIST: {source: digits/usps-train.npz, target: digits/mnist-test.npz}"
+    file.write_text(f"recipe: {recipe}\ntasks:\n  {task}\n", encoding="utf-8")
     (shipped,) = planned(*words, file=file)
     for key in ("backbone", "stream", "method"):
         assert shipped.config[key] == row.config[key]
