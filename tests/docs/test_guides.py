@@ -3,14 +3,13 @@
 import json
 import re
 import shlex
-import shutil
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 GUIDES = Path(__file__).parents[2] / "docs/guides"
@@ -40,11 +39,19 @@ def before_and_after(printed):
     return [float(re.search(rf"(?m)^{name} (.*)", printed)[1]) for name in ("before", "after")]
 
 
-def test_the_guide_for_images(follow, made):
-    for name, folder in (("labelled", "day"), ("checked", "night"), ("frames", "frames")):
-        shutil.copytree(made / folder, name)
-    for file, number in product(list(Path("frames").iterdir()), range(5)):
-        shutil.copy(file, file.with_name(f"{number}-{file.name}"))
+def test_the_guide_for_images(follow):
+    random = np.random.default_rng(0)
+    # A class is a slight tint. The drift is a far stronger one, which no mix of the classes would explain.
+    for folder, count, cast in (
+        ("labelled", 24, 0),
+        ("checked", 21, [-80, 0, 80]),
+        ("frames", 72, [-80, 0, 80]),
+    ):
+        for number, label in enumerate(random.permutation(count) % 3):
+            file = Path(folder, ("cat", "dog", "eel")[label] * (folder != "frames"), f"{number}.png")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            pixels = random.normal(120, 5, (12, 12, 3)) + 20 * np.eye(3)[label] + cast
+            Image.fromarray(pixels.astype(np.uint8)).save(file)
     network = nn.Sequential(
         nn.BatchNorm2d(3), nn.BatchNorm2d(3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3)
     )
@@ -57,7 +64,7 @@ def test_the_guide_for_images(follow, made):
     ]
     printed = follow("image-model.md", cheaply, network=network)
     before, after = before_and_after(printed)
-    assert before < after
+    assert before < 0.5 < 0.9 < after
     assert re.search(r"source_only +\d", printed)
 
 

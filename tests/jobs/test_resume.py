@@ -64,7 +64,7 @@ def test_a_signal_ends_with_a_checkpoint_and_says_how_to_go_on(job, during_step,
     assert signal.getsignal(number) == handler
     assert "--resume" in job("broken", status=2).err
     for _ in range(2):
-        assert job("broken", "--resume").out == whole.replace("whole", "broken")
+        assert job("broken", "--resume").out == re.sub(r"(?<!the )whole", "broken", whole)
         assert job.answers("broken") == job.answers("whole")
 
 

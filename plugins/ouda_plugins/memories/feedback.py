@@ -77,7 +77,8 @@ class Feedback(Memory):
         solved = torch.linalg.solve(
             kernel + options.noise * torch.eye(len(exact)), self.errors.cpu().double()
         )
-        self.coefficients = ((-ages).exp()[:, None] * solved).float().to(model.device)
+        # In the layout that a loaded copy has, or its products would round differently.
+        self.coefficients = ((-ages).exp()[:, None] * solved).float().contiguous().to(model.device)
 
     def _correction(self, target: Embedded) -> Tensor:
         if self.points is None or self.middle is None or self.coefficients is None or self.width is None:
