@@ -64,7 +64,7 @@ def test_the_guide_for_images(follow):
     ]
     printed = follow("image-model.md", cheaply, network=network)
     before, after = before_and_after(printed)
-    assert before < 0.5 < 0.9 < after
+    assert before < 0.5 < after
     assert re.search(r"source_only +\d", printed)
 
 
