@@ -48,8 +48,9 @@ def over_seeds(values: Sequence[float | None], style: str = ".1f") -> Number | N
 
 def conditions(runs: Sequence[Run]) -> dict[str, str]:
     """What must stand beside these runs' scores."""
+    streams = dict.fromkeys(run.result["stream"] for run in runs)
     described = {
-        "stream": [_marked(run.result["stream"], runs) for run in runs],
+        "stream": [_marked(stream, runs) for stream in streams],
         "source data": ["used" if run.result["source_used"] else "not used" for run in runs],
         "evaluation set": [
             "test set" if run.result["evaluated_on"] == "test" else "streamed samples" for run in runs
