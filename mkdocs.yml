@@ -61,7 +61,11 @@ nav:
       - api/testing.md
   - Methods:
       - The default's parts:
+          - columns: methods/columns.md
           - moments: methods/moments.md
+          - spectrum: methods/spectrum.md
+          - covariances: methods/covariances.md
+          - levels: methods/levels.md
           - prototypes: methods/prototypes.md
           - runs: methods/runs.md
           - feedback: methods/feedback.md
@@ -78,11 +82,15 @@ nav:
           - sinkhorn: methods/sinkhorn.md
           - ewc: methods/ewc.md
       - The field:
+          - dan, deep-coral: methods/dan.md
           - eata: methods/eata.md
           - sar: methods/sar.md
           - cotta: methods/cotta.md
           - rotta: methods/rotta.md
           - roid: methods/roid.md
+          - deyo: methods/deyo.md
+          - zerosiam: methods/zerosiam.md
+          - neo: methods/neo.md
           - lame: methods/lame.md
           - shot: methods/shot.md
           - t3a: methods/bank.md

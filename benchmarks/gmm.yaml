@@ -11,15 +11,17 @@ tasks:
   W→A: {source: office31-resnet50/webcam.npz, target: office31-resnet50/amazon.npz}
 
 methods:
-  mcc-gmm: {method: {name: mcc, memories: [gmm], source_free: true}}
-  mcc with nothing: {method: {name: mcc, source_free: true}}
-  mcc-gmm, source's shares: {method: {name: mcc, memories: [{name: gmm, draw: source}], source_free: true}}
-  mcc-gmm with pull: {method: {name: mcc, memories: [gmm, pull], source_free: true}}
-  mcc-gmm, 2 iterations: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 2}}
-  mcc-gmm, gentle: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 5, optimizer: {learning_rate: 0.001}}}
+  mcc with nothing: {method: {name: mcc, source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  mcc with nothing, default step: {method: {name: mcc, source_free: true}}
 
-  cdan-gmm: {method: {name: cdan, memories: [gmm], source_free: true}}
-  cdan-gmm, source's shares: {method: {name: cdan, memories: [{name: gmm, draw: source}], source_free: true}}
-  cdan-gmm with pull: {method: {name: cdan, memories: [gmm, pull], source_free: true}}
-  cdan-gmm, 2 iterations: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 2}}
-  cdan-gmm, gentle: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 5, optimizer: {learning_rate: 0.001}}}
+  mcc-gmm: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  mcc-gmm, source's shares: {method: {name: mcc, memories: [{name: gmm, draw: source}], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  mcc-gmm with pull: {method: {name: mcc, memories: [gmm, pull], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  mcc-gmm, 2 iterations: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 2, optimizer: {learning_rate: 0.01}}}
+  mcc-gmm, default step: {method: {name: mcc, memories: [gmm], source_free: true}}
+
+  cdan-gmm: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  cdan-gmm, source's shares: {method: {name: cdan, memories: [{name: gmm, draw: source}], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  cdan-gmm with pull: {method: {name: cdan, memories: [gmm, pull], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
+  cdan-gmm, 2 iterations: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 2, optimizer: {learning_rate: 0.01}}}
+  cdan-gmm, default step: {method: {name: cdan, memories: [gmm], source_free: true}}

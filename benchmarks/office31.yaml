@@ -21,17 +21,18 @@ methods:
   dann:
   dann-sfd:
   dann-ewc: {method: {name: dann, memories: [ewc]}}
-  dann-gmm: {method: {name: dann, memories: [gmm], source_free: true}}
+  # With `gmm`, each keeps the step that it takes beside the source. gmm.yaml has the default one.
+  dann-gmm: {method: {name: dann, memories: [gmm], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
 
   cdan:
   cdan-sfd:
   cdan-ewc: {method: {name: cdan, memories: [ewc]}}
-  cdan-gmm: {method: {name: cdan, memories: [gmm], source_free: true}}
+  cdan-gmm: {method: {name: cdan, memories: [gmm], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
 
   mcc:
   mcc-sfd:
   mcc-ewc:
-  mcc-gmm: {method: {name: mcc, memories: [gmm], source_free: true}}
+  mcc-gmm: {method: {name: mcc, memories: [gmm], source_free: true, iterations: 20, optimizer: {learning_rate: 0.01}}}
 
   sdaup:
   sdaup-offline:

@@ -1,10 +1,13 @@
 """The Python face of the engine."""
 
+import pickle
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import wraps
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,33 +16,51 @@ from ouda_core.config.document import Document
 from ouda_core.config.plan import open_with_data, plan_source
 from ouda_core.config.reading import ConfigLike
 from ouda_core.config.validation import validated
-from ouda_core.engine import serving
-from ouda_core.engine.engine import Engine
-from ouda_core.engine.forking import forked
 from ouda_core.engine.undo import copy_of
 from ouda_core.fitting import wrapping
-from ouda_core.fitting.estimator import health_of
 from ouda_core.fitting.stage import fit_plan
-from ouda_core.inputs.prepare import prepare_batch
-from ouda_core.inputs.table import Inputs
+from ouda_core.inputs.classes import listing
 from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.interfaces.state import within
 from ouda_core.jobs.driver import Driver
-from ouda_core.monitoring.health import Health
-from ouda_core.monitoring.pending import id_texts, listed
 from ouda_core.registry.catalogue import Registry
 from ouda_core.saving.export import exported_weights, left_behind
 from ouda_core.saving.loading import Loader, LoadSettings
-from ouda_core.saving.model_file import MODEL_FILE, read_model, save_model
+from ouda_core.saving.migration import split_watch
+from ouda_core.saving.model_file import MODEL_FILE, ModelFile, read_model, save_model
 from ouda_core.saving.onnx_file import write_onnx
+from ouda_core.serving.health import Health
+from ouda_core.serving.monitors.fallback import Measure
+from ouda_core.serving.pending import id_texts, listed
+from ouda_core.serving.reply import Reply
+from ouda_core.serving.session import Session
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import FOREIGN_MODELS, claim, refuse_suffix
-from ouda_core.support.isolation import exclusive, plain_mode
+from ouda_core.support.isolation import plain_mode
+from ouda_core.support.turns import exclusive, standstill
+
+if TYPE_CHECKING:
+    import polars
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
+
+
+def in_turn(method: Callable[Given, Result]) -> Callable[Given, Result]:
+    """For a method of anything that has a `_turn`."""
+
+    @wraps(method)
+    def call(*arguments: Any, **named: Any) -> Result:
+        with arguments[0]._turn():
+            return method(*arguments, **named)
+
+    return call
 
 
 class Adapter:
     """A classifier that adapts to the batches that it answers. Make one with `fit`, `wrap` or `load`.
 
-    Any thread may call it. The calls of all adapters in a process take turns.
+    Any thread may call it, and its calls take turns.
 
     Examples:
         The examples of the methods go on from this one.
@@ -55,13 +76,20 @@ class Adapter:
         1.0
     """
 
-    def __init__(self, engine: Engine, registry: Registry, notices: Iterable[str] = ()) -> None:
-        self._engine = engine
-        self._driver = Driver(engine, registry.observers)
+    def __init__(self, session: Session, registry: Registry, notices: Iterable[str] = ()) -> None:
+        self._session = session
+        self._driver = Driver(session, registry.observers)
+        self._plugins = registry.files
         self._samples = 0
         self._written: set[Path] = set()
-        self.notices: list[str] = [*notices, *engine.notes, *engine.watch.notes]
-        """What the last `fit`, `wrap`, `load`, `step`, `learn` or export had to report."""
+        self.notices: list[str] = [*notices, *session.engine.notes, *session.notes]
+        """What the last `fit`, `wrap`, `load`, `step`, `learn`, `replay` or export had to report."""
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self._session.engine.turn()
+
+    def __init_subclass__(cls) -> None:
+        ForkingPickler.register(cls, _by_value)
 
     @classmethod
     @exclusive()
@@ -99,6 +127,7 @@ class Adapter:
         classes: Sequence[str] | Mapping[int, str] | None = None,
         preprocessing: Preprocessing | None = None,
         shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+        leave_alone: Sequence[str | int] = (),
         method: str | Mapping[str, Any] = "auto",
         factory: str | None = None,
         seed: int = 0,
@@ -110,9 +139,12 @@ class Adapter:
         """Adapt a classifier that is trained already. Nothing is retrained.
 
         Args:
-            module: A `torch.nn.Module`, which is copied, or anything with `predict_proba`, which is not.
+            module: A `torch.nn.Module`, which is copied. Or, not copied: a booster, anything with
+                `predict_proba`, an onnxruntime session, an ONNX file's path, or any function from a batch
+                to probabilities or logits. A function gets pictures in the form in which they were given.
             head: The name of the module's layer that gives the logits, or of a part that ends in it. By
-                default the last linear layer. A single logit is that of the second class.
+                default the last linear layer. A single logit is that of the second class. For a model
+                that cannot be opened, the name of one of several outputs.
             source: Labelled samples like those that it was trained on: `(X, y)`, a torch `Dataset` or
                 batches. `X` may be anything that `step` takes, and `y` class names or their positions.
                 They are read once. The default method gains less without, and drift is not measured.
@@ -123,9 +155,11 @@ class Adapter:
             shape: The shape of one input or, for a dict of floats, that of each entry, such as
                 `{"image": (3, 32, 32), "age": ()}`. By default it follows from `preprocessing`, `source` or
                 the first layer.
+            leave_alone: The names or positions of a table's columns that are never corrected or watched,
+                such as codes that the model does not declare.
             method: A method's name, or a mapping as in a config.
-            factory: `package.module:function`, which builds the module. With it, the commands can load the
-                saved model.
+            factory: `package.module:function`, which builds the module or returns the fitted estimator, or
+                the estimator's `.skops` file. With it, the commands can load the saved model.
             seed: Decides the method's random numbers.
             device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
             precision: `float32` or `bfloat16`.
@@ -160,6 +194,7 @@ class Adapter:
                 source=source,
                 classes=classes,
                 shape=shape,
+                leave_alone=leave_alone,
                 preprocessing=preprocessing,
                 factory=factory,
             )
@@ -187,7 +222,7 @@ class Adapter:
             method: Another method, which starts from the weights as they were fitted.
             source: Labelled data, for a method that needs it: a data set as a config names it, or in memory.
             module: For a network of your own, one of its kind, whose weights do not matter. For a wrapped
-                estimator, that same fitted estimator.
+                estimator or function, that same one.
             allow_code: Import and run the factory that the file names, in place of `module`. Allow this only
                 for a file that you trust.
             device: As for `wrap`.
@@ -218,16 +253,16 @@ class Adapter:
             }
         )
         loader = Loader(
-            read_model(Path(path).expanduser()),
+            path if isinstance(path, ModelFile) else read_model(Path(path).expanduser()),
             document,
             validated(LoadSettings, document.data, document, ()),
             allow_code=allow_code,
             module=module,
             batches=None if named else source,
         )
-        return cls(loader.engine(), loader.resolver.registry, loader.notes)
+        return cls(loader.session(), loader.resolver.registry, loader.notes)
 
-    @exclusive()
+    @in_turn
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the model and all that it has learnt as one file, which holds no pickle.
 
@@ -242,10 +277,10 @@ class Adapter:
             >>> adapter.save("model.ouda")
         """
         refuse_suffix(Path(path), FOREIGN_MODELS, MODEL_FILE)
-        save_model(self._engine, file := self._claimed(path, overwrite))
+        save_model(self._session, file := self._claimed(path, overwrite))
         self._written.add(file)
 
-    @exclusive()
+    @standstill()
     def save_onnx(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write what `predict` does now as an ONNX file, which adapts no further.
 
@@ -261,7 +296,7 @@ class Adapter:
         """
         if Path(path).suffix.lower() != ".onnx":
             raise UserError(f"{path}: the name of an ONNX file must end in .onnx")
-        self.notices = write_onnx(self._engine, file := self._claimed(path, overwrite))
+        self.notices = write_onnx(self._session, file := self._claimed(path, overwrite))
         self._written.add(file)
 
     def _claimed(self, path: str | Path, overwrite: bool) -> Path:
@@ -272,7 +307,12 @@ class Adapter:
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each column of the probabilities, as text even if the labels were numbers."""
-        return self._engine.blueprint.classes
+        return self._session.engine.blueprint.classes
+
+    @property
+    def rehearsal(self) -> list[str]:
+        """What the source showed, in plain lines: what will be corrected, what is left alone, and why."""
+        return self._session.drift.lines(self._session.engine)
 
     @property
     def folder(self) -> Path | None:
@@ -284,14 +324,15 @@ class Adapter:
         (folder := Path(path).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
         self._driver.folder = folder
 
-    @exclusive()
+    @in_turn
     def step(self, batch: Any, ids: Any = None) -> Tensor:
         """Adapt to a batch, and answer it. A step that fails leaves the adapter as it was.
 
         Args:
             batch: Any number of samples: a tensor, an array, a frame, a tokenizer's output, or a list of
-                vectors, pictures or paths.
-            ids: A text or a number for each sample. With them, the answers are kept for `learn`.
+                vectors, dicts, pictures or paths.
+            ids: A text or a number for each sample. With them, the answers are kept for `learn`, and a
+                sample that is delivered twice is learnt from once.
 
         Returns:
             Probabilities on the CPU, with a row for each sample and a column for each of `classes`.
@@ -303,22 +344,45 @@ class Adapter:
             >>> probabilities = adapter.step(batch)
             >>> names = [adapter.classes[each] for each in probabilities.argmax(1)]
         """
-        inputs, names = self._prepared(batch), None if ids is None else id_texts(ids)
+        return self._step(batch, ids, with_unknown=False)[0]
+
+    @in_turn
+    def answer(self, batch: Any, ids: Any = None) -> Reply:
+        """`step`, with more said of each sample.
+
+        Args:
+            batch: As for `step`.
+            ids: As for `step`.
+
+        Returns:
+            The probabilities, the classes by name, and how likely each sample is to be of none of them.
+
+        Examples:
+            >>> reply = adapter.answer(batch)
+            >>> to_check = (reply.unknown > 1).nonzero()
+        """
+        probabilities, unknown = self._step(batch, ids, with_unknown=True)
+        names = [self.classes[each] for each in probabilities.argmax(1).tolist()]
+        return Reply(probabilities=probabilities, classes=names, unknown=torch.tensor(unknown).float())
+
+    def _step(self, batch: Any, ids: Any, *, with_unknown: bool) -> tuple[Tensor, Any]:
+        engine = self._session.engine
+        inputs, names = engine.prepare(batch), None if ids is None else id_texts(ids)
         if names is not None and len(names) != len(inputs):
             raise UserError(f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}")
         if len(inputs) == 0:
             self.notices = []
-            return torch.empty(0, len(self.classes))
-        with self._driver.step(self._engine.receive(inputs), names) as step:
-            self._samples += len(inputs)
-            self.notices = step.outcome.messages
-        for memory, notice in step.outcome.notices:
-            if memory is None:
-                warnings.warn(notice.message, RuntimeWarning, stacklevel=3)
-        return step.probabilities
+            return torch.empty(0, len(self.classes)), ()
+        with self._driver.step(engine.receive(inputs), names) as step:
+            answers = step.reply.probabilities, step.reply.unknown() if with_unknown else ()
+            if step.reply.outcome.undone:
+                warnings.warn(step.reply.notices[0], RuntimeWarning, stacklevel=4)
+        self._samples += len(inputs)
+        self.notices = step.reply.notices
+        return answers
 
-    @exclusive()
-    def learn(self, ids: Any, labels: Any) -> list[str]:
+    @in_turn
+    def learn(self, ids: Any, labels: Any, *, skip_unknown: bool = False) -> list[str]:
         """Take the true classes of samples that `step` has answered.
 
         They score the answers as they were served, switch to the source model while they show harm, and
@@ -327,12 +391,13 @@ class Adapter:
         Args:
             ids: Those that `step` was given.
             labels: For each id its class, by name or as the source gave it.
+            skip_unknown: Leave out labels of classes that the model lacks, and use the others.
 
         Returns:
             The `notices`, which name the ids that were unknown, expired or repeated.
 
         Raises:
-            UserError: If a class is unknown. Nothing is learnt from that call.
+            UserError: If a class is unknown, unless it is to be skipped. Nothing is learnt from that call.
 
         Examples:
             >>> probabilities = adapter.step(batch, ids=range(100))
@@ -340,24 +405,46 @@ class Adapter:
             >>> adapter.health().labelled
             10
         """
-        names, positions = id_texts(ids), wrapping.label_positions(self._engine)
-        known = wrapping.positions_of(listed(labels, "labels"), len(names), positions, "labels")
-        self.notices = serving.learn(self._engine, names, known.tolist())
+        names, positions = id_texts(ids), wrapping.label_positions(self._session.engine)
+        labels, told = listed(labels, "labels"), []
+        if skip_unknown and len(labels) == len(names):
+            others = wrapping.other_classes(labels, positions)
+            if others:
+                found = listing(list(dict.fromkeys(map(str, others.values()))), 5)
+                told = [
+                    f"{len(others):,} of the labels are of classes that the model lacks, and skipped: {found}"
+                ]
+            names, labels = (
+                [each[row] for row in range(len(each)) if row not in others] for each in (names, labels)
+            )
+        known = wrapping.positions_of(labels, len(names), positions, "labels")
+        self.notices = told + self._session.learn(names, known.tolist())
         return self.notices
 
     @property
     def max_pending(self) -> int:
         """How many of the latest ids `learn` can still take a label for. A saved model keeps the setting."""
-        return self._engine.watch.pending.limit
+        return self._session.pending.limit
 
     @max_pending.setter
-    @exclusive()
+    @in_turn
     def max_pending(self, limit: int) -> None:
-        self._engine.watch.pending.set_limit(limit)
+        self._session.pending.set_limit(limit)
 
-    @exclusive()
+    @property
+    def fallback_by(self) -> Measure:
+        """By which measure late labels must show harm before the source model's answers are served:
+        `accuracy`, or `log_loss` if you act on the probabilities. A saved model keeps the setting."""
+        return self._session.fallback.measure
+
+    @fallback_by.setter
+    @in_turn
+    def fallback_by(self, measure: Measure) -> None:
+        self._session.fallback.judge_by(measure)
+
+    @in_turn
     def health(self) -> Health:
-        """How far the input has drifted, how much adaptation changes, and what late labels have shown.
+        """How far the input has drifted, how accurate the answers seem, and what late labels have shown.
 
         Returns:
             The record as of now. Asking changes nothing.
@@ -366,9 +453,73 @@ class Adapter:
             >>> adapter.health().alarm
             True
         """
-        return health_of(self._engine)
+        return self._session.health()
 
-    @exclusive()
+    def replay(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        methods: Sequence[str | Mapping[str, Any]] | None = None,
+        keys: Any = None,
+        batch_size: int = 36,
+        label_delay: int | None = None,
+        source: Any = None,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> "polars.DataFrame":
+        """Find out whether adapting would have helped on a log. The adapter does not change.
+
+        Each method starts from the fitted model, and answers each batch right after adapting to it.
+        `notices` then ends in a recommendation, or says that the evidence is too thin.
+
+        Args:
+            X: The log's samples in the order of time, as `step` takes a batch.
+            y: Their classes, with None or NaN for those that were not checked. Check samples at random.
+                With fewer than 30, the verdicts rest on `estimated_accuracy`.
+            methods: Names, or mappings as in a config; by default the adapter's own. Of those that gain,
+                the first is recommended, unless labels show that a later one is better.
+            keys: For a log of several devices, each sample's. Each is adapted on its own.
+            batch_size: The samples of one step.
+            label_delay: Also hand each label to `learn`, so many samples after its own. By default the
+                labels only score the answers.
+            source: As for `load`, for a method that needs it. It is read once for each method.
+            out: A folder for a page with curves over time, `index.html`.
+            overwrite: Replace the page that is there.
+
+        Returns:
+            A row for `source-only` and for each `method`, in percent: its `accuracy`, `balanced_accuracy`
+            and `estimated_accuracy`, the answers that it `changed`, and its `gain` from `gain_low` to
+            `gain_high`, by the `evidence` of labels or of the estimate. The `verdict` is `better`, `worse`,
+            `no gain` (surely under half a point), `trades classes` (better, at the cost of a class and of
+            the balanced accuracy) or `too thin`. At most one row is `recommended`.
+
+        Raises:
+            UserError: If a sample or a label is at fault, or a method cannot work on this model.
+
+        Examples:
+            >>> table = adapter.replay(batch, truth, methods=["auto", "mixed"])
+            >>> table.filter("recommended")["method"].item()
+            'auto'
+        """
+        from ouda_core.replay.in_memory import replay_in_memory  # It draws, which `step` need not wait for.
+
+        with self._turn():
+            fitted = self._session.fork()
+        table, self.notices = replay_in_memory(
+            fitted,
+            (X, y, keys),
+            methods,
+            batch_size=batch_size,
+            label_delay=label_delay,
+            source=source,
+            plugins=self._plugins,
+            out=None if out is None else Path(out).expanduser(),
+            overwrite=overwrite,
+        )
+        return table
+
+    @in_turn
     def fork(self) -> "Adapter":
         """Make an adapter for another stream, such as a second camera.
 
@@ -378,12 +529,17 @@ class Adapter:
         Examples:
             >>> cameras = {name: adapter.fork() for name in ("door", "yard")}
         """
-        twin = copy(self)
-        twin._engine, twin._samples, twin._written, twin.notices = forked(self._engine), 0, set(), []
-        twin._driver = Driver(twin._engine, self._driver.observers)
+        return self._around(self._session.fork())
+
+    def _around(self, session: Session) -> "Adapter":
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        twin._session, twin._samples, twin._written, twin.notices = session, 0, set(), []
+        twin._driver = Driver(twin._session, self._driver.observers)
         return twin
 
-    @exclusive()
+    __copy__ = fork
+
+    @in_turn
     def finish(self) -> None:
         """Tell the plugins that observe the steps that the stream has ended, so they can close their files.
 
@@ -392,7 +548,7 @@ class Adapter:
         """
         self._driver.finish(self._driver.result(stream="in order", samples=self._samples, notes=[]))
 
-    @exclusive()
+    @in_turn
     def predict(self, batch: Any, *, adapted: bool = True) -> Tensor:
         """Answer each sample on its own, and change nothing.
 
@@ -411,13 +567,36 @@ class Adapter:
             >>> before.argmax(1).equal(after.argmax(1))
             False
         """
-        if len(inputs := self._prepared(batch)) == 0:
+        engine = self._session.engine
+        if len(inputs := engine.prepare(batch)) == 0:
             return torch.empty(0, len(self.classes))
-        engine, arrival = self._engine, self._engine.receive(inputs)
-        outcome = serving.answer(engine, arrival) if adapted else engine.answer(arrival, fitted=True)
-        return outcome.logits.softmax(1).cpu()
+        arrival = engine.receive(inputs)
+        return self._session.answer(arrival) if adapted else arrival.source_logits().softmax(1).cpu()
 
-    @exclusive()
+    @in_turn
+    def features(self, batch: Any, *, adapted: bool = True) -> Tensor:
+        """What the head reads of each sample, as `predict` computes it. Changes nothing.
+
+        Args:
+            batch: As for `step`.
+            adapted: False asks the source model, as it was before any step.
+
+        Returns:
+            A row for each sample, on the CPU. A model that has only probabilities gives what stands for them.
+
+        Raises:
+            UserError: As `step` does.
+
+        Examples:
+            >>> len(adapter.features(batch))
+            100
+        """
+        engine = self._session.served
+        if len(inputs := engine.prepare(batch)) == 0:
+            return torch.empty(0, engine.live.model.width)
+        return engine.answer(engine.receive(inputs), fitted=not adapted).target.features.to("cpu", copy=True)
+
+    @in_turn
     def reset(self) -> None:
         """Return exactly to the model as it was before the first step.
 
@@ -426,9 +605,9 @@ class Adapter:
             >>> adapter.health().samples
             0
         """
-        self._engine.reset()
+        self._session.reset()
 
-    @exclusive()
+    @standstill()
     def export(self) -> dict[str, Tensor]:
         """Take the adapted weights out. `notices` then says what of the adaptation they do not hold.
 
@@ -436,7 +615,8 @@ class Adapter:
             A state dict on the CPU. For a wrapped module it has the module's own keys.
 
         Raises:
-            UserError: For a wrapped estimator, which has no weights.
+            UserError: For a wrapped estimator, and where what has adapted lies outside the weights, as the
+                corrections of `track` do. `save_onnx` holds those.
 
         Examples:
             >>> network = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 3))
@@ -445,10 +625,10 @@ class Adapter:
             >>> network.load_state_dict(wrapped.export())
             <All keys matched successfully>
         """
-        self.notices = left_behind(self._engine)
-        return exported_weights(self._engine)
+        weights, self.notices = exported_weights(self._session), left_behind(self._session)
+        return weights
 
-    @exclusive()
+    @in_turn
     def state_dict(self) -> dict[str, Tensor]:
         """Take a snapshot in memory.
 
@@ -458,10 +638,10 @@ class Adapter:
         Examples:
             >>> snapshot = adapter.state_dict()
         """
-        with plain_mode(self._engine.device):
-            return copy_of(self._engine.state())
+        with plain_mode(self._session.engine.device):
+            return copy_of(self._session.state())
 
-    @exclusive()
+    @in_turn
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Return to a snapshot.
 
@@ -477,19 +657,24 @@ class Adapter:
             >>> adapter.step(batch).equal(first)
             True
         """
-        before = self.state_dict()
+        before, engine = self.state_dict(), self._session.engine
         try:
-            if missing := (self._engine.live.unchanging & before.keys()) - state.keys():
+            if missing := (engine.live.unchanging & before.keys()) - state.keys():
                 raise LookupError(f"it lacks `{min(missing)}`")
-            with plain_mode(self._engine.device):
-                self._engine.restore(copy_of(state))
+            with plain_mode(engine.device):
+                split_watch(copied := copy_of(state))
+                self._session.restore(copied)
+            if unused := within("memories", state).keys() - within("memories", engine.state()).keys():
+                raise LookupError(f"it has `memories.{min(unused)}`")
         except Exception as error:
-            self._engine.restore(before)
-            raise UserError(
-                f"this is not the state of an adapter like this one ({error!s:.200}). If it is from an "
-                "earlier ouda, choose the method that it had then, which `ouda list methods` names"
-            ) from error
+            self._session.restore(before)
+            raise UserError(f"this is not the state of an adapter like this one ({error!s:.200})") from error
 
-    def _prepared(self, batch: Any) -> Inputs:
-        with plain_mode(self._engine.device):
-            return prepare_batch(batch, self._engine.blueprint.inputs, self._engine.network)
+
+def _by_value(adapter: Adapter) -> tuple[Any, ...]:
+    """On their way to a worker process, torch would move the tensors into memory that both share."""
+    with standstill():
+        return pickle.loads, (pickle.dumps(adapter),)
+
+
+ForkingPickler.register(Adapter, _by_value)

@@ -142,8 +142,16 @@ def ouda_register():
 @pytest.mark.parametrize(
     ("aligner", "memories", "outcome"),
     [
-        ("explodes", [], lambda: pytest.warns(RuntimeWarning, match="the loss was not finite.*undone")),
-        ("mcc", ["rots"], lambda: pytest.warns(RuntimeWarning, match="state was not finite.*undone")),
+        (
+            "explodes",
+            [],
+            lambda: pytest.warns(RuntimeWarning, match="the loss of `explodes` was not finite.*undone"),
+        ),
+        (
+            "mcc",
+            ["rots"],
+            lambda: pytest.warns(RuntimeWarning, match="state of `rots` was not finite.*undone"),
+        ),
         ("mcc", ["raises"], lambda: pytest.raises(KeyError)),
     ],
 )

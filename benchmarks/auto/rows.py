@@ -14,12 +14,11 @@ STEADIED = {
 ABLATIONS = {
     "shift only": {"method.memories.prototypes.follow": "shift"},
     "offsets only": {"method.memories.prototypes.follow": "offsets"},
-    "runs alone": {"method.memories.prototypes.follow": "nothing"},
-    "no runs": {"method.memories": ["prototypes"]},
+    "ungated": {"method.when": "always"},
     "not cautious": {"method.memories.prototypes.cautious": False},
     "no push to even classes": {"method.aligners.infomax.diversity": 0},
     "no consistency": {"method.aligners.consistency.weight": 0},
-    "no average": {"method.memories": ["pull", "guard", "runs"]},
+    "no average": {"method.memories": ["pull", "guard"]},
 }
 
 
@@ -40,10 +39,8 @@ def all_rows(problems: Problems) -> dict[str, Row]:
     singly = {"name": "shuffled", "batch_size": 1}
     return {
         "shuffled": Row(problems.office("shuffled"), ("shift only", "offsets only"), BASELINES),
-        "sorted": Row(
-            problems.office("sorted"), ("runs alone", "no runs", "not cautious"), BASELINES | STEADIED
-        ),
-        "dirichlet": Row(problems.office("dirichlet"), ("no runs",)),
+        "sorted": Row(problems.office("sorted"), ("ungated", "not cautious"), BASELINES | STEADIED),
+        "dirichlet": Row(problems.office("dirichlet"), ("ungated",)),
         "longtail": Row(problems.office("longtail"), others=BASELINES),
         "third": Row(problems.office({"name": "longtail", "ratio": 1, "missing": 0.67})),
         "singly": Row(problems.office(singly)),

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-OURS = ("auto", "thorough")
-BARS = {"shuffled": ("classes mixed", "#0072B2", -0.2), "worst": ("its worst stream", "#D55E00", 0.2)}
+OURS = ("auto",)
+LEFT_OUT = ("mixed", "thorough", "lame, as published")
+BARS = {"shuffled": ("classes mixed", "#0072B2", -0.2), "worst": ("its worst kind of stream", "#D55E00", 0.2)}
 
 
 def main(table: str, picture: str) -> None:
     with Path(table).open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["worst"] and row["method"] != "mixed"]
+        rows = [row for row in csv.DictReader(file) if row["worst"] and row["method"] not in LEFT_OUT]
     rows.sort(key=lambda row: (row["method"] not in OURS, -float(row["shuffled"])))
     figure = Figure(figsize=(7.5, 4.4), layout="constrained")
     axes = figure.subplots()

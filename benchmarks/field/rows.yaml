@@ -34,12 +34,13 @@ methods:
   thorough:
   bn:
   t3a:
-  lame:
+  lame: {method.memories.laplacian.affinity: knn}
   tent: {method.optimizer.learning_rate: 0.01}
   eata: {method.optimizer.learning_rate: 0.015}
   sar: {method.optimizer.learning_rate: 0.025}
   roid: {method.optimizer.learning_rate: 0.01}
   shot: {method.adapt: all, method.optimizer.learning_rate: 0.03}
+  lame, as published: {method: lame}
   rotta: {method.statistics_horizon: 1248}
   cotta: {method.memories.teacher.momentum: 0.99}
 

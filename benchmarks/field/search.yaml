@@ -17,5 +17,5 @@ methods:
   roid: {grid: {method.optimizer.learning_rate: [0.001, 0.003, 0.01]}}
   shot: {method.adapt: all, grid: {method.optimizer.learning_rate: [0.01, 0.003, 0.03]}}
   rotta: {grid: {method.statistics_horizon: [1248, 312, 78]}}
-  lame: {grid: {method.memories.laplacian.affinity: [knn, rbf, linear]}}
+  lame: {grid: {method.memories.laplacian.affinity: [rbf, knn, linear]}}
   cotta: {grid: {method.memories.teacher.momentum: [0.999, 0.99, 0.9]}}

@@ -25,7 +25,6 @@ def main() -> None:
         "onnx": serving.onnx,
         "threads": serving.threads,
         "forks": serving.forks,
-        "singly": serving.singly,
         "long-table": serving.long_table,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -105,25 +105,6 @@ def forks(_: Setting) -> Lines:
         )
 
 
-def singly(setting: Setting) -> Lines:
-    adapter, bare = setting.wrapped("auto"), setting.resnet20.module.eval()
-    for name, corruption in (("corrupted", "fog"), ("clean", None)):
-        adapter.reset()
-        images, times = setting.cifar(corruption).inputs[:440], []
-        for raw, prepared in zip(images, torch.from_numpy(_normalised(images)).contiguous(), strict=True):
-            start = time.perf_counter()
-            adapter.step(raw[None])
-            middle = time.perf_counter()
-            with torch.no_grad():
-                bare(prepared[None])
-            times.append((middle - start, time.perf_counter() - middle))
-        ours, plain = 1000 * np.mean(times[40:], 0)
-        yield (
-            f"ResNet-20 under `auto`, batches of 1, {name}, against its bare forward pass",
-            f"{ours / plain:.2f}× ({ours:.1f} against {plain:.1f} ms)",
-        )
-
-
 def _ouda(checkout: Path, folder: Path, *words: str) -> tuple[float, float]:
     """Seconds of CPU time from start to exit, and the peak memory in MB."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (checkout, checkout / "plugins")))}

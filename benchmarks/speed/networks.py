@@ -82,7 +82,7 @@ def distillation(photos: Photos, rounds: int, scope: str) -> Iterator[str]:
     settings = ("method=mcc-sfd", f"method.adapt={scope}")
     twin, raw = photos.fit(*settings, "method.iterations=1"), photos.raw(rounds + 1)
     batches = [photos.prepared(each) for each in raw]
-    engine, start = twin._engine, twin.export()
+    engine, start = twin._session.engine, twin.export()
     plain = PlainLoop(
         network(start).to(photos.device),
         {"all": "body"}.get(scope, scope.replace("-", "_")),

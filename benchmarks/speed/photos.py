@@ -42,7 +42,7 @@ class Photos:
 
     def prepared(self, pictures: list[Path] | np.ndarray) -> Tensor:
         """Decoded and normalised as ouda does it, so that both sides get the same numbers."""
-        inputs = self.auto._prepared(pictures)
+        inputs = self.auto._session.engine.prepare(pictures)
         return inputs.contiguous().to(self.device)
 
     def raw(self, count: int, size: int = BATCH, *, drifted: bool = True) -> list[np.ndarray]:

@@ -21,7 +21,11 @@ class Timing:
 
 
 def in_turn(
-    sides: Mapping[str, Callable[[int], object]], rounds: int, *, warm_up: int = 1
+    sides: Mapping[str, Callable[[int], object]],
+    rounds: int,
+    *,
+    warm_up: int = 1,
+    clock: Callable[[], float] = perf_counter,
 ) -> dict[str, Timing]:
     """Call each side with the round's number. The order flips each round, so that drift hits all alike."""
     timings = {name: Timing() for name in sides}
@@ -29,11 +33,11 @@ def in_turn(
         for name in list(sides)[:: -1 if number % 2 else 1]:
             Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
             _children_peaks.clear()
-            start = perf_counter()
+            start = clock()
             sides[name](number)
             if number >= warm_up:
                 timing = timings[name]
-                timing.seconds.append(perf_counter() - start)
+                timing.seconds.append(clock() - start)
                 timing.peak_mb = max(timing.peak_mb, *(_children_peaks or [_peak_mb("self")]))
     return timings
 

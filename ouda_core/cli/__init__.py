@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ouda_core
-from ouda_core.cli import authoring, deploying, discover, reporting, running, scoring, sweeping
+from ouda_core.cli import authoring, deploying, discover, replaying, reporting, running, scoring, sweeping
 from ouda_core.cli.output import complain, say
 from ouda_core.support.errors import UserError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (running, deploying, scoring, sweeping, reporting, discover, authoring):
+for commands in (running, deploying, replaying, scoring, sweeping, reporting, discover, authoring):
     app.add_typer(commands.app)
 
 

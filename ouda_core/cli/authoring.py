@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command("new-plugin")
 def new_plugin(
-    kind: Annotated[str, typer.Argument(help="One of memory, aligner, discrepancy.")],
+    kind: Annotated[str, typer.Argument(help="One of memory, aligner, discrepancy, validator.")],
     name: Annotated[str, typer.Argument(help="What configs will call it, such as my-memory.")],
 ) -> None:
     """Write the package ouda-NAME, with a working component and its tests."""

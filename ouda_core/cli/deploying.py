@@ -14,7 +14,7 @@ from ouda_core.support.errors import UserError
 
 if TYPE_CHECKING:
     from ouda_core.deploy.answers import Answers
-    from ouda_core.engine.engine import Engine
+    from ouda_core.serving.session import Session
 
 app = typer.Typer()
 cache_app = typer.Typer(help="List or clear the cached features and source models.", no_args_is_help=True)
@@ -28,7 +28,9 @@ def _expanded(path: Path | None) -> Path | None:
     return path and path.expanduser()
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, snapshot or checkpoint.")]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A saved model, snapshot, checkpoint or ONNX file.")
+]
 Input = Annotated[
     str, typer.Argument(metavar="INPUT", help="A folder, list, table or array file; `-` reads image paths.")
 ]
@@ -39,11 +41,13 @@ Probabilities = Annotated[bool, typer.Option("--probabilities", help="Also write
 SkipUnreadable = Annotated[
     bool, typer.Option("--skip-unreadable", help="Report damaged or missing images, and leave them out.")
 ]
-AllowCode = Annotated[bool, typer.Option("--allow-code", help="Import and run the factory that MODEL names.")]
+AllowCode = Annotated[
+    bool, typer.Option("--allow-code", help="Run the code that a model or skops file names.")
+]
 
 
 @contextmanager
-def _job_without_checkpoints() -> Iterator[None]:
+def job_without_checkpoints() -> Iterator[None]:
     with long_job():
         try:
             yield
@@ -53,15 +57,20 @@ def _job_without_checkpoints() -> Iterator[None]:
 
 @app.command()
 def fit(
-    out: NewModel, words: ConfigWords = None, overwrite: Overwrite = False, plugin: PluginFiles = None
+    out: NewModel,
+    words: ConfigWords = None,
+    overwrite: Overwrite = False,
+    plugin: PluginFiles = None,
+    allow_code: AllowCode = False,
 ) -> None:
-    """Train on the source, and save the model as one file."""
-    with _job_without_checkpoints():
+    """Train on the source, or wrap the model that `estimator=` names, and save the model as one file."""
+    with job_without_checkpoints():
         import numpy as np
 
         from ouda_core.config.plan import plan_source
         from ouda_core.config.reading import open_config
         from ouda_core.evaluation.evaluator import Labelled, predict_all
+        from ouda_core.fitting.named_estimator import wrap_named
         from ouda_core.fitting.stage import fit_plan
         from ouda_core.saving.model_file import MODEL_FILE, save_model
         from ouda_core.support.files import FOREIGN_MODELS, claim, refuse_suffix
@@ -72,25 +81,30 @@ def fit(
         document = open_config(*config_and_overrides(words))
         if plugin and isinstance(named := document.data.get("plugins", []), list):
             document.data["plugins"] = [*named, *(str(file.expanduser().absolute()) for file in plugin)]
-        plan = plan_source(document)
-        for note in plan.source.samples.notes if plan.source else ():
-            say(f"Note: source: {note}")
-        engine, source = fit_plan(plan)
-        for note in engine.notes:
+        if "estimator" in document.data:
+            (session, notes), source = wrap_named(document, allow_code=allow_code), None
+        else:
+            plan = plan_source(document)
+            for note in plan.source.samples.notes if plan.source else ():
+                say(f"Note: source: {note}")
+            (session, source), notes = fit_plan(plan), []
+        for note in notes + session.engine.notes + session.notes:
             say(f"Note: {note}")
-        save_model(engine, out)
-        method = plan.blueprint.method
-        say(f"Saved {out}: {len(plan.blueprint.classes)} classes, to adapt by {method.label}.")
+        save_model(session, out)
+        blueprint = session.engine.blueprint
+        say(f"Saved {out}: {len(blueprint.classes)} classes, to adapt by {blueprint.method.label}.")
         if source:
             rows = fixed_sample(np.arange(len(source)), _SCORED_SOURCE)
-            answers = predict_all(engine, Labelled(source.outputs), rows, fitted=True)
+            answers = predict_all(session.engine, Labelled(source.outputs), rows, fitted=True)
             right = answers.argmax(1) == source.labels[rows].cpu()
             say(f"It answers {right.float().mean():.1%} of {len(rows):,} source samples rightly.")
-            if plan.blueprint.backbone.component.options.train != "none":
+            if blueprint.backbone.component.options.train != "none":
                 say(
                     "It was trained on those, so expect less of it on new ones: `ouda predict` measures that."
                 )
-        if method.uses_source:
+        for line in session.drift.lines(session.engine) if session.drift.witness else ():
+            say(line)
+        if blueprint.method.uses_source:
             say("This method draws source batches, so `ouda adapt` will need --source.")
 
 
@@ -107,7 +121,16 @@ def adapt(
     labels: Annotated[
         str | None, typer.Option(metavar="FILE", help="Late labels by id, to score and improve the model.")
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep a state for each key in this column.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Share the keys out through this Dask scheduler.")
+    ] = None,
     probabilities: Probabilities = False,
+    unknown: Annotated[
+        bool, typer.Option("--unknown", help="Also write how unlike the known classes each sample is.")
+    ] = False,
     skip_unreadable: SkipUnreadable = False,
     resume: Resume = False,
     overwrite: Overwrite = False,
@@ -118,7 +141,6 @@ def adapt(
     with long_job():
         from ouda_core.deploy import commands
         from ouda_core.deploy.request import open_request
-        from ouda_core.fitting.estimator import health_of
 
         request = open_request(
             model,
@@ -126,17 +148,26 @@ def adapt(
             overrides or (),
             source=source,
             labels=labels,
+            by=by,
             plugins=plugin or (),
             allow_code=allow_code,
             skip_unreadable=skip_unreadable,
         )
         job, saved = commands.adapt(
-            request, out, complain, save=save, probabilities=probabilities, resume=resume, overwrite=overwrite
+            request,
+            out,
+            complain,
+            save=save,
+            probabilities=probabilities,
+            unknown=unknown,
+            cluster=cluster,
+            resume=resume,
+            overwrite=overwrite,
         )
     _print_summary(job.answers, out)
-    watch = job.driver.engine.watch
-    scored = [verdict(watch.comparison)] if watch.comparison.samples else []
-    for line in (*job.log.summary(health_of(job.driver.engine)), *scored, *watch.notes):
+    session = job.driver.session
+    scored = [verdict(comparison)] if (comparison := session.scores.comparison).samples else []
+    for line in (*job.summary(), *scored, *session.notes):
         say(line)
     say(f"The model, adapted by {request.loader.blueprint.method.label}, is {saved}.")
 
@@ -154,7 +185,7 @@ def predict(
     allow_code: AllowCode = False,
 ) -> None:
     """Answer each sample on its own, changing nothing. With labels, score it beside the source model."""
-    with _job_without_checkpoints():
+    with job_without_checkpoints():
         from ouda_core.deploy import commands
         from ouda_core.deploy.request import open_request
         from ouda_core.evaluation.scores import scores
@@ -211,9 +242,9 @@ def reset(
     from ouda_core.support.files import FOREIGN_MODELS, refuse_suffix
 
     refuse_suffix(out, FOREIGN_MODELS, MODEL_FILE)
-    engine = _load(model, out, overwrite, plugin, allow_code)
-    engine.reset()
-    save_model(engine, out)
+    session = _load(model, out, overwrite, plugin, allow_code, by="")  # It takes a fleet too.
+    session.reset()
+    save_model(session, out)
     say(f"Saved {out}: the model as fitted.")
 
 
@@ -244,14 +275,21 @@ def export(
         say(f"Note: {note}")
 
 
-def _load(model: Path, out: Path, overwrite: bool, plugins: list[Path] | None, allow_code: bool) -> "Engine":
+def _load(
+    model: Path,
+    out: Path,
+    overwrite: bool,
+    plugins: list[Path] | None,
+    allow_code: bool,
+    by: str | None = None,
+) -> "Session":
     from ouda_core.deploy.request import open_request
     from ouda_core.support.files import claim
 
     claim(out, overwrite=overwrite)
     return open_request(
-        model, None, ["device=cpu"], plugins=plugins or (), allow_code=allow_code
-    ).loader.engine()
+        model, None, ["device=cpu"], plugins=plugins or (), allow_code=allow_code, by=by
+    ).loader.session()
 
 
 @cache_app.command("list")

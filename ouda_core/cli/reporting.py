@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ouda_core.cli.arguments import PluginFiles
 from ouda_core.cli.output import long_job, print_table, say
 
 app = typer.Typer()
@@ -15,6 +16,13 @@ def report(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="The `--out` of a run, a sweep or `ouda adapt`.")
     ],
+    validator: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="What picks a sweep's setting without labels. Repeat it to compare several."
+        ),
+    ] = None,
+    plugin: PluginFiles = None,
 ) -> None:
     """Write a page of tables and figures, and each of them as files, to DIR/report."""
     with long_job():
@@ -23,7 +31,7 @@ def report(
 
         folder = folder_of(folder.expanduser())
         try:
-            content = read_report(folder)
+            content = read_report(folder, validator or (), plugin or ())
             page = write_report(content, folder / "report")
         except KeyboardInterrupt as stop:
             raise KeyboardInterrupt("Interrupted. Give the command again for the whole report.") from stop

@@ -54,6 +54,8 @@ def _print_result(result: Mapping[str, Any]) -> None:
     for notice in result["notices"]:
         again = f" ({notice['times']} times)" if notice["times"] > 1 else ""
         say(f"Step {notice['step']}: {notice['message']}{again}")
+    if undone := result.get("undone_steps"):
+        say(f"Warning: {undone:,} of the steps were undone, so this is not what the whole method would give.")
     if "accuracy" not in result:
         say("The target has no labels, so there is no accuracy. The answers are in predictions.csv.")
         return

@@ -9,9 +9,10 @@ from ouda_core.cli.arguments import PluginFiles
 from ouda_core.cli.output import print_table, say
 
 if TYPE_CHECKING:
-    from ouda_core.monitoring.verdict import Comparison
+    from ouda_core.serving.quality import Comparison
 
 app = typer.Typer()
+_STYLES = {"log loss": ".3f", "calibration error": ".1f", "AUC": ".3f"}
 
 
 @app.command()
@@ -24,13 +25,12 @@ def score(
     from ouda_core.config.components import Resolver
     from ouda_core.config.document import Document
     from ouda_core.deploy import scoring
-    from ouda_core.deploy.late_labels import LabelFile
     from ouda_core.deploy.request import data_set
     from ouda_core.registry.catalogue import Registry
 
     document = Document.of({}).with_values([data_set("labels", labels)])
-    file = LabelFile.read(Resolver(document, Registry(plugin or ())), document.data["labels"])
-    found = scoring.score(answers.expanduser(), file)
+    resolver = Resolver(document, Registry(plugin or ()))
+    found = scoring.score(resolver, answers.expanduser(), document.data["labels"])
     accuracies = (found.comparison.served_accuracy, found.comparison.source_accuracy)
     rows = [
         (name, f"{accuracy:.1f}", f"{balanced:.1f}")
@@ -40,6 +40,9 @@ def score(
     ]
     print_table(("answers", "accuracy", "balanced"), rows, numbers=("accuracy", "balanced"))
     say(verdict(found.comparison))
+    if found.quality:
+        figures = (f"{name} {value:{_STYLES[name]}}" for name, value in found.quality.items())
+        say(f"The served probabilities: {', '.join(figures)}.")
     for note in found.notes:
         say(f"Note: {note}")
 

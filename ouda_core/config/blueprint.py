@@ -39,7 +39,7 @@ def draw_up(
     method: Any,
     seed: int,
     has_source: bool = True,
-    estimator: bool = False,
+    has_gradients: bool = True,
 ) -> Blueprint:
     """Choose and check the backbone and the method that a config gives for these inputs."""
     chosen = choose_backbone(resolver, backbone, Facts(inputs=inputs, has_source=has_source))
@@ -48,7 +48,7 @@ def draw_up(
         trained=chosen.component.options.train,
         augments=chosen.component.augments,
         has_source=has_source,
-        estimator=estimator,
+        estimator=not (has_gradients and chosen.component.has_gradients),
     )
     composed = resolve_method(resolver, method, facts)
     check_method(resolver, composed, facts)

@@ -11,15 +11,15 @@ from ouda_core.interfaces.method import Memory
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
-# Iterations × rate on each batch. docs/results.md has what more does without the source.
-_SAFE_PUSH = 0.005
+_OF_THE_DESCENT = ("recall", "replay_inputs", "weigh_samples", "penalty", "adjust_gradients")
+_OF_THE_ANSWER = ("correct_layer", "refine")
 
 
 def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
     if facts.estimator and (need := _need_of_a_network(method)):
         raise resolver.document.error(
             KEY,
-            f"`{method.label}` needs {need}, but the model only has `predict_proba`: "
+            f"`{method.label}` needs {need}, but the model only gives probabilities: "
             f"use {', '.join(_methods_for_estimators(resolver, facts))}",
         )
     for conflict in _conflicts(resolver.registry, method, facts):
@@ -27,16 +27,16 @@ def check_method(resolver: Resolver, method: Method, facts: Facts) -> None:
 
 
 def cautions(method: Method) -> list[str]:
-    """What can work, but is known to do harm."""
-    settings, recalling = method.settings, method.memories_with("recall")
-    push = settings.iterations * settings.optimizer.learning_rate
-    if not recalling or method.uses_source or settings.adapt == "none" or push <= _SAFE_PUSH:
+    """What can work, but does nothing."""
+    if method.descends:
         return []
-    return [
-        f"method: `{recalling[0].name}` stands in for the source at the head only. Nothing stops the layers "
-        "before it from overfitting each batch, so accuracy can end below source-only. Keep "
-        f"`method.iterations` × `method.optimizer.learning_rate` at {_SAFE_PUSH} or less; it is {push:g}."
+    idle = [each.name for each in method.aligners] + [
+        each.name
+        for each in method.memories
+        if any(map(each.component.has, _OF_THE_DESCENT)) and not any(map(each.component.has, _OF_THE_ANSWER))
     ]
+    cause = "`iterations` is 0" if not method.settings.iterations else "the method has no loss"
+    return [f"method: `{name}` acts on the descent, and there is none, since {cause}." for name in idle]
 
 
 def _need_of_a_network(method: Method) -> str | None:

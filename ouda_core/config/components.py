@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ouda_core.config.document import Document, Key
+from ouda_core.config.distances import as_aligner
+from ouda_core.config.document import Document, Key, name_of
 from ouda_core.config.validation import validated
 from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.dataset import Dataset
+from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.interfaces.facts import Facts
 from ouda_core.registry.catalogue import Registry
 from ouda_core.registry.hooks import PROJECT
 from ouda_core.support.errors import UserError, suggest
+from ouda_core.support.suffixes import is_onnx_file
 
 ComponentT = TypeVar("ComponentT", bound=Component, covariant=True)
-# Plugins were written for these when no built-in read them, and must keep their files.
-_LEFT_TO_PLUGINS = ("", ".arff", ".dat", ".data", ".libsvm", ".mat", ".svm", ".xls", ".xlsm", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,14 @@ class Chosen(Generic[ComponentT]):
 class Resolver:
     document: Document
     registry: Registry
+    stored: bool = False
+    """Whether the method is a saved model's, which must open even with a setting that does nothing."""
 
     def mapping(self, value: Any, key: Key) -> dict[str, Any]:
-        """A bare name stands for `{name: …}`."""
+        """A bare name stands for `{name: …}`, and an ONNX file for the backbone that runs it."""
+        if key == ("backbone",) and is_onnx_file(file := name_of(value)):
+            options = dict(value) if isinstance(value, Mapping) else {}
+            return options | {"name": "onnx", "path": self.document.path((*key, "name"), str(file))}
         if isinstance(value, Mapping):
             return dict(value)
         if value is None or isinstance(value, bool | list):
@@ -64,21 +70,40 @@ class Resolver:
         name = str(options.pop("name", "auto"))
         target = self.load(kind, name, key)
         if inspect.isfunction(target) and facts is not None:
-            return self.component(base, self.mapping(target(facts), key) | options, key)
-        if not (inspect.isclass(target) and issubclass(target, base)):
-            raise self.document.error(key, f"the {kind} `{name}` must be a subclass of `{base.__name__}`")
+            choice = self.mapping(target(facts), key)
+            if self.registry.find(kind, name).origin == PROJECT:
+                choice["name"] = self.registry.built_in(kind, choice["name"])
+            return self.component(base, choice | options, key)
+        listed = self.registry.find(kind, name)
+        stands_in = listed.entry.kind != kind
+        needed = Discrepancy if stands_in else base
+        if not (inspect.isclass(target) and issubclass(target, needed)):
+            raise self.document.error(key, f"the {kind} `{name}` must be a subclass of `{needed.__name__}`")
         if inspect.isabstract(target):
-            missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
+            missing = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[union-attr]
             raise self.document.error(key, f"the {kind} `{name}` must define `{missing}`")
-        component = target(**dict(validated(target.Options, options, self.document, key)))
-        return Chosen(name, component, self.registry.find(kind, name).origin)
+        if stands_in:
+            return Chosen(name, self._distance(name, target, options, key), listed.origin)
+        component: Any = target(**dict(validated(target.Options, options, self.document, key)))
+        return Chosen(name, component, listed.origin)
+
+    def _distance(self, name: str, discrepancy: Any, options: dict[str, Any], key: Key) -> Any:
+        if "weight" in discrepancy.Options.model_fields:
+            raise self.document.error(key, f"an aligner keeps `weight` for itself: rename that of `{name}`")
+        kind = as_aligner(discrepancy)
+        aligner = kind(**dict(validated(kind.Options, options, self.document, key)))
+        try:
+            aligner.require_samples_and_gradient()
+        except UserError as error:
+            raise self.document.error(key, f"`{name}` cannot be an aligner: {error}") from error
+        return aligner
 
     def dataset(
-        self, value: Any, key: Key, reading: Mapping[str, Any] | None = None, *, as_is: bool = False
+        self, value: Any, key: Key, reading: Mapping[str, Any] | None = None, **told: Any
     ) -> Chosen[Dataset]:
         """Also reads `name/part`, and a bare path as what it is. `reading` is the blueprint's.
 
-        `as_is` says that the model takes arrays as they are, which a dataset with that option is told.
+        `told` is what the model needs, such as `as_is`. It goes to a dataset that has such an option.
         """
         if isinstance(value, Chosen):
             return value
@@ -98,7 +123,9 @@ class Resolver:
             else:
                 options |= self._recognised(path, key, name)
         chosen = self.component(Dataset, options, key)  # type: ignore[type-abstract]
-        adopted = {"as_is": True} if as_is and "as_is" in dict(chosen.component.options) else {}
+        adopted = {
+            name: each for name, each in told.items() if each and name in dict(chosen.component.options)
+        }
         if reading and reading.get("name") == chosen.name:
             adopted |= chosen.component.adopt(
                 {name: each for name, each in reading.items() if name != "name"}
@@ -121,12 +148,8 @@ class Resolver:
             hint = suggest(first_word, names)
             nearest = f"; for a named data set, {hint}" if hint.endswith("?") else ""
             raise self.document.error(key, f"{path} does not exist{nearest}")
-        if path.is_file() and path.suffix.lower() in _LEFT_TO_PLUGINS:
-            of_plugins = {
-                each.entry.name for each in self.registry.listed("dataset") if each.origin != PROJECT
-            }
-            names.sort(key=lambda name: name not in of_plugins)
-        for name in names:
+        of_plugins = {each.entry.name for each in self.registry.listed("dataset") if each.origin != PROJECT}
+        for name in sorted(names, key=lambda name: name not in of_plugins):
             try:
                 dataset = self.registry.load("dataset", name)
             except UserError:

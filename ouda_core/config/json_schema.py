@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from ouda_core.config.distances import as_aligner
 from ouda_core.config.settings import Config, MethodSettings, OptimizerSettings
+from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
@@ -57,21 +59,27 @@ def _any_options(choices: list[Schema], name: Schema) -> Schema:
 
 
 def _items_or_changes(registry: Registry, kind: str, definitions: Schema) -> Schema:
-    names = {"enum": registry.names(kind)}
+    names, removed = {"enum": _names(registry, kind)}, {"type": "null"}
     changes = {
         "type": "object",
         "propertyNames": {"anyOf": [names, {"pattern": r"^\d+$"}]},
-        "additionalProperties": {"anyOf": [names, _any_options(definitions[kind]["anyOf"], names)]},
+        "additionalProperties": {"anyOf": [names, removed, _any_options(definitions[kind]["anyOf"], names)]},
     }
     return {"anyOf": [_list_of(kind), _one(kind), changes]}
 
 
+def _names(registry: Registry, kind: str) -> list[str]:
+    return list(dict.fromkeys(registry.names(kind) + registry.names("discrepancy") * (kind == "aligner")))
+
+
 def _kind(registry: Registry, kind: str, definitions: Schema) -> Schema:
-    choices: list[Schema] = [{"enum": registry.names(kind)}]
+    choices: list[Schema] = [{"enum": _names(registry, kind)}]
     choosers = []
-    for name in registry.names(kind):
+    for name in _names(registry, kind):
         try:
             target = registry.load(kind, name)
+            if kind == "aligner" and isinstance(target, type) and issubclass(target, Discrepancy):
+                target = as_aligner(target)
         except UserError:
             continue
         if not hasattr(target, "Options"):

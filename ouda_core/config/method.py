@@ -17,8 +17,13 @@ from ouda_core.support.errors import suggest
 
 KEY = ("method",)
 _LISTS = ("aligners", "memories")
-_EARLIER = "earlier"
-"""In a named method, the name of its earlier form, so that changes that were written for it still apply."""
+REFERENCE = "reference"
+"""The label of the cross-entropy on the reference."""
+# With no source batches, nothing holds the encoder in place, and a longer way on each batch overfits it.
+# docs/results.md has the trials.
+_FREE_ITERATIONS = 5
+_FREE_PUSH = 0.002  # Iterations × rate.
+_FREE_BATCH = 36  # Smaller batches come more often, and go less far each.
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,6 @@ class Method:
     settings: MethodSettings
     aligners: list[Chosen[Aligner]]
     memories: list[Chosen[Memory]]
-    earlier: str | None = None
-    """The name of what these names once stood for."""
 
     @property
     def parts(self) -> list[Chosen[Aligner] | Chosen[Memory]]:
@@ -39,6 +42,22 @@ class Method:
     def label(self) -> str:
         parts = [each.name for each in self.parts]
         return " → ".join(self.names) or " + ".join(parts) or "no adaptation"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """For each of `parts`, a name that no other term of the loss has: `mmd`, `mmd (2)`."""
+        names = [REFERENCE, *(each.name for each in self.parts)]
+        counts = (names[: place + 1].count(name) for place, name in enumerate(names))
+        return [name + f" ({count})" * (count > 1) for name, count in zip(names, counts, strict=True)][1:]
+
+    @cached_property
+    def draws(self) -> bool:
+        """Whether it may draw random numbers."""
+        return (
+            self.uses_source
+            or bool(self.views)
+            or any(each.component.draws is not False for each in self.parts)
+        )
 
     def memories_with(self, hook: str) -> list[Chosen[Memory]]:
         return [each for each in self.memories if each.component.has(hook)]
@@ -51,6 +70,10 @@ class Method:
     @property
     def adapts(self) -> bool:
         return bool(self.descends or self.memories) or self.settings.statistics != "source"
+
+    @property
+    def waits_for_drift(self) -> bool:
+        return self.settings.when == "drift"
 
     @property
     def uses_source(self) -> bool:
@@ -77,8 +100,21 @@ class Method:
         """The composition in full, so that it stays the same whatever its names come to mean."""
         return self.settings.model_dump(mode="json") | {
             "aligners": [each.as_config() for each in self.aligners],
-            "memories": [each.as_config() for each in self.memories],
+            "memories": [_written_out(each) for each in self.memories],
         }
+
+
+def _takes_weight(memory: Memory) -> bool:
+    """One that declares the option anew may have a use of its own for it."""
+    declared = memory.Options.model_fields.get("weight")
+    return memory.has("penalty") or repr(declared) != repr(Memory.Options.model_fields["weight"])
+
+
+def _written_out(memory: Chosen[Memory]) -> dict[str, Any]:
+    config = memory.as_config()
+    if not _takes_weight(memory.component) and config["weight"] == 1:
+        del config["weight"]
+    return config
 
 
 def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
@@ -86,20 +122,22 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
     if written.get("name") is None and not any(_is_list(written.get(key)) for key in _LISTS):
         written["name"] = "auto"
     names, composition = _expand(resolver, written, facts, ())
-    earlier = composition.pop(_EARLIER, None)
-    if any(isinstance(written.get(key), list | str) for key in _LISTS):
-        names = ()  # With other components it is no longer the method of that name.
     settings = validated(MethodSettings, composition, resolver.document, KEY)
+    removed = None in (*settings.aligners, *settings.memories)
+    if removed or any(isinstance(written.get(key), list | str) for key in _LISTS):
+        names = ()  # With other components it is no longer the method of that name.
     method = Method(
         names,
         settings,
         [
             resolver.component(Aligner, item, _key("aligners", index, item, written))  # type: ignore[type-abstract]
             for index, item in enumerate(settings.aligners)
+            if item is not None
         ],
         [
-            resolver.component(Memory, item, _key("memories", index, item, written))
+            _memory(resolver, item, _key("memories", index, item, written))
             for index, item in enumerate(settings.memories)
+            if item is not None
         ],
     )
     trained = {"none": "norm", "head": "none"}.get(str(facts.trained), facts.trained)
@@ -109,7 +147,28 @@ def resolve_method(resolver: Resolver, value: Any, facts: Facts) -> Method:
         "statistics": settings.statistics or ("batch" if method.descends and adapt != "none" else "source"),
         "head": settings.head or ("train" if method.descends and method.has_reference else "frozen"),
     }
-    return Method(names, settings.model_copy(update=defaults), method.aligners, method.memories, earlier)
+    step = _source_free_step(settings) if method.descends and not method.uses_source else {}
+    return Method(names, settings.model_copy(update=defaults | step), method.aligners, method.memories)
+
+
+def _source_free_step(settings: MethodSettings) -> dict[str, Any]:
+    iterations = settings.iterations if "iterations" in settings.model_fields_set else _FREE_ITERATIONS
+    optimizer = settings.optimizer
+    if "learning_rate" not in optimizer.model_fields_set:
+        safe = {"learning_rate": _FREE_PUSH / iterations, "full_batch": _FREE_BATCH}
+        optimizer = optimizer.model_copy(update=safe | optimizer.model_dump(exclude_unset=True))
+    return {"iterations": iterations, "optimizer": optimizer}
+
+
+def _memory(resolver: Resolver, item: Any, key: Key) -> Chosen[Memory]:
+    chosen = resolver.component(Memory, item, key)
+    if not _takes_weight(chosen.component) and chosen.component.options.weight != 1 and not resolver.stored:
+        raise resolver.document.error(
+            (*key, "weight"),
+            f"`{chosen.name}` has no penalty, so a weight would do nothing: leave it out. "
+            f"To remove the part, write `method.memories.{chosen.name}=null`",
+        )
+    return chosen
 
 
 def with_built_ins(
@@ -158,9 +217,6 @@ def _expand(
         if resolver.registry.find("method", str(name)).origin == PROJECT:
             named = with_built_ins(resolver, named)
         names, base = _expand(resolver, named, facts, (*names, name))
-        if _EARLIER in base and not _addresses_by_name(changes, base):
-            earlier = _expand(resolver, {"name": base[_EARLIER]}, facts, names[:-1])
-            names, base = earlier if _addresses(changes, earlier[1]) else (names, base)
     for key, change in changes.items():
         if key in _LISTS and isinstance(change, Mapping) and "name" in change:
             lone = dict(change)
@@ -182,31 +238,15 @@ def _slot_of(item: Any) -> str:
     return str(name_of(item)).removeprefix(BUILT_IN)
 
 
-def _slots(changes: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The list and the item that each change addresses."""
-    patches = {key: changes[key] for key in _LISTS if key in changes and not _is_list(changes[key])}
-    return [
-        (key, str(slot)) for key, patch in patches.items() if isinstance(patch, Mapping) for slot in patch
-    ]
-
-
-def _addresses_by_name(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
-    return all(slot in map(_slot_of, method.get(key, ())) for key, slot in _slots(changes))
-
-
-def _addresses(changes: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
-    return all(
-        slot.isdecimal() or slot in map(_slot_of, method.get(key, ())) for key, slot in _slots(changes)
-    )
-
-
 def _patched(resolver: Resolver, items: list[Any], changes: Mapping[str, Any], key: Key) -> list[Any]:
-    patched = [resolver.mapping(item, key) for item in items]
+    """A part that is set to None stays in the list as None, so that the others keep their positions."""
+    patched = [item and resolver.mapping(item, key) for item in items]
     names = list(map(_slot_of, patched))
     for slot, change in zip(map(str, changes), changes.values(), strict=True):
         index = names.index(slot) if slot in names else int(slot) if slot.isdecimal() else len(names)
         if index >= len(names):
             hint = suggest(slot, names) if names else "write a list, such as [first, {name: second}]"
             raise resolver.document.error((*key, slot), f"the method has no `{slot}` to change: {hint}")
-        patched[index] |= resolver.mapping(change, (*key, slot))
+        kept = None if change is None else patched[index]
+        patched[index] = kept and kept | resolver.mapping(change, (*key, slot))
     return patched

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,15 @@ from ouda_core.config.reading import ConfigLike, open_config
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.inputs.held import Held, holds_data
-from ouda_core.inputs.matching import checked, conform, describe, lack_of_labels
+from ouda_core.inputs.matching import (
+    checked,
+    conform,
+    describe,
+    lack_of_labels,
+    require_classes,
+    require_scale,
+    with_measured_range,
+)
 from ouda_core.interfaces.dataset import Dataset, Samples
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.interfaces.facts import Facts
@@ -53,6 +62,8 @@ class RunPlan(SourcePlan):
     """With the labels, where every target has them."""
     deliveries: list[Delivery]
     monitors: list[Chosen[Discrepancy]]
+    held_out: Samples | None
+    """The part of the source that `source` leaves out."""
 
     @property
     def notes(self) -> list[str]:
@@ -113,10 +124,17 @@ def plan_source(document: Document, read: Reader = read_checked) -> SourcePlan:
         raise document.error(("source",), lack)
     if len(samples.classes) < 2:
         raise document.error(("source",), "has only one class, and a classifier needs two")
+    require_classes(samples)
     inputs = describe(samples)
     _check_as_is(samples, as_is, document, ("source",))
     backbone = choose_backbone(resolver, config.backbone, Facts(inputs=inputs))
-    samples = in_head_order(samples, inputs, backbone.component)
+    if known := backbone.component.trained_for(inputs):
+        inputs = inputs.model_copy(update={"pixel_range": known[0].pixel_range or inputs.pixel_range})
+        inputs = inputs.model_copy(update={"shape": known[0].shape}) if as_is else inputs
+        require_scale(samples, inputs, "source")
+        samples = in_head_order(samples, inputs, backbone.component, known[1])
+    else:
+        samples, inputs = with_measured_range(samples, inputs)
     blueprint = draw_up(
         resolver,
         inputs,
@@ -145,6 +163,9 @@ def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
     if test and test.samples.labels is None:
         raise document.error(("test",), "has no labels to evaluate with")
 
+    if config.projection == "umap" and not find_spec("umap"):
+        raise document.error(("projection",), "needs the library umap-learn, which is the extra `umap`")
+
     facts = Facts(inputs=plan.blueprint.inputs, trained=plan.blueprint.backbone.component.options.train)
     stream = resolver.component(Stream, config.stream, ("stream",), facts)  # type: ignore[type-abstract]
     layout = _layout([target.samples for target in targets])
@@ -160,14 +181,46 @@ def plan_run(document: Document, read: Reader = read_checked) -> RunPlan:
     monitors = [_monitor(resolver, item, ("monitor", index)) for index, item in enumerate(config.monitor)]
     if len({monitor.name for monitor in monitors}) < len(monitors):
         raise document.error(("monitor",), "values are recorded by name, so each name may appear only once")
+    source, held_out = _hold_out(plan.source, config.hold_out, document)
     return RunPlan(
-        config, resolver, plan.source, plan.blueprint, targets, test, stream, layout, deliveries, monitors
+        config,
+        resolver,
+        source,
+        plan.blueprint,
+        targets,
+        test,
+        stream,
+        layout,
+        deliveries,
+        monitors,
+        held_out,
     )
+
+
+def _hold_out(source: Data, share: float, document: Document) -> tuple[Data, Samples | None]:
+    """The same samples for every seed, so that seeds differ as they do without it."""
+    samples, labels = source.samples, source.samples.labels
+    if not share or labels is None:
+        return source, None
+    order, is_held = np.random.default_rng(0).permutation(len(labels)), np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        members = order[labels[order] == label]
+        is_held[members[: round(share * len(members))]] = True
+    if not is_held.any():
+        raise document.error(("hold_out",), f"{share:g} of each class of the source is no sample: raise it")
+
+    def part(rows: np.ndarray) -> Samples:
+        inputs = samples.inputs
+        inputs = inputs[rows] if isinstance(inputs, np.ndarray) else [inputs[row] for row in rows]
+        return replace(samples, inputs=inputs, labels=labels[rows], names=None)
+
+    return Data(source.dataset, part(np.flatnonzero(~is_held))), part(np.flatnonzero(is_held))
 
 
 def _read(plan: SourcePlan, read: Reader, value: Any, key: Key) -> Data:
     backbone = plan.blueprint.backbone.component
-    dataset = plan.resolver.dataset(value, key, plan.blueprint.reading, as_is=backbone.as_is)
+    reading, scale = plan.blueprint.reading, plan.blueprint.inputs.pixel_range
+    dataset = plan.resolver.dataset(value, key, reading, as_is=backbone.as_is, source_range=scale)
     what = ".".join(map(str, key))
     samples = conform(
         read(dataset.component, what),

@@ -13,8 +13,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from ouda_core.config.document import Document, Key, Origin
+from ouda_core.config.migration import rename_prior
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError, suggest
+from ouda_core.support.suffixes import is_onnx_file
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 20_000
@@ -35,7 +37,8 @@ class _Constructor(SafeConstructor):
 
 
 def open_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Document:
-    """Read a file, a recipe's name or a mapping, and apply the overrides."""
+    """Read a file, a recipe's name or a mapping, and apply the overrides. An ONNX file is the backbone."""
+    config = {"backbone": str(config)} if is_onnx_file(config) else config
     if config is None or isinstance(config, Mapping):
         document = Document.of(config or {})
     else:
@@ -65,6 +68,7 @@ def read_document(file: Path) -> Document:
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a mapping"
         raise UserError(f"{file}: the file {found}; write one `key: value` on each line")
+    rename_prior(data.get("method"))
     folder = file.absolute().parent
     origins = {key: Origin(f"{file}:{line}", folder) for key, line in lines.items()}
     return Document(data, origins | {(): Origin(str(file), folder)})

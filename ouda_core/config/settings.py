@@ -6,16 +6,24 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ouda_core.interfaces.component import StrictModel
+from ouda_core.support.projection import Projection
 
 Scope = Literal["none", "norm", "bottleneck", "last-stage", "all"]
 StatisticsMode = Literal["source", "batch", "running"]
 
 
 class OptimizerSettings(StrictModel):
-    name: Literal["sgd", "adam"] = "sgd"
+    name: Literal["sgd", "adam", "adamw"] = "sgd"
     """SGD uses Nesterov momentum."""
     learning_rate: PositiveFloat = 0.01
-    """Constant along the stream."""
+    """With no source batches on the stream, the default is smaller: see `iterations`."""
+    schedule: Literal["constant", "dann", "cosine", "linear"] = "constant"
+    """With p = iterations so far / `horizon`, `dann` divides the rate by (1 + 10 p)^0.75. `cosine` and
+    `linear` take it to 0 at p = 1."""
+    horizon: PositiveInt = 10_000
+    """The schedule's length in iterations, since a stream has no known end."""
+    warm_up: NonNegativeInt = 0
+    """Iterations over which the rate first rises from 0."""
     body_factor: PositiveFloat = 0.1
     """Multiplies the rate of the layers before the bottleneck."""
     momentum: float = Field(default=0.9, ge=0, lt=1)
@@ -30,10 +38,13 @@ class MethodSettings(StrictModel):
     """Losses on the target."""
     memories: list[Any] = Field(default_factory=list)
     """What is carried across steps. They refine the answer in this order."""
+    when: Literal["always", "drift"] = "always"
+    """With `drift`, the answers are the fitted model's until the alarm sounds, and again after it ends."""
     source_free: bool = False
     """Use no source data on the stream."""
     iterations: NonNegativeInt = 20
-    """Descent steps on each batch, if there is a loss to descend."""
+    """Descent steps on each batch, if there is a loss to descend. With no source batches to hold the
+    encoder in place, there are fewer by default, and the default rate falls as their number rises."""
     source_batch_size: PositiveInt = 36
     """Source samples drawn in each iteration."""
     adapt: Scope | None = None
@@ -74,6 +85,8 @@ class Config(Runtime):
     """The data set to adapt to, or a list of them."""
     test: Any = None
     """A held-out set to evaluate on, in place of the streamed samples."""
+    hold_out: float = Field(default=0.0, ge=0, le=0.5)
+    """The share of each source class that a run keeps from the model, to score it before and after."""
     backbone: Any = "auto"
     """The network, and how it is trained on the source."""
     stream: Any = "auto"
@@ -92,6 +105,8 @@ class Config(Runtime):
     monitor: list[Any] = Field(default_factory=list)
     """Discrepancies to record at each step."""
     snapshots: list[NonNegativeInt] | None = None
-    """Steps whose features are kept for the report. By default the start, the middle and the end."""
+    """Steps whose features are drawn in the report. By default the start, the end and mostly the middle."""
+    projection: Projection = "pca"
+    """How they come into the plane. `t-sne` and `umap` show many classes better, and take seconds."""
     checkpoint_seconds: NonNegativeFloat = 60
     """Time between checkpoints."""

@@ -2,43 +2,41 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
+import numpy as np
 import torch
 
 from ouda_core.deploy.feed import Batch
+from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.engine import Engine
-from ouda_core.interfaces.backbone import OwnNetwork
 from ouda_core.support.errors import UserError
 
 _BLOCK_NUMBERS = 20_000
 
+Received = tuple[Batch, Arrival]
 
-def with_source_answers(engine: Engine, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """For vectors, which never come from a pipe. A fault in the input still comes in its turn."""
-    network, block, numbers = engine.network, list[Batch](), 0
-    if engine.blueprint.inputs.kind != "vectors" or (
-        isinstance(network, OwnNetwork) and network.body.mixes_samples
-    ):
-        yield from batches
-        return
+
+def received(engine: Engine, batches: Iterator[Batch]) -> Iterator[Received]:
+    """Only vectors are read ahead, as they never come from a pipe. A fault still comes in its turn."""
+    ahead = engine.blueprint.inputs.kind == "vectors" and not engine.network.mixes_samples
+    block, numbers = list[Batch](), 0
     try:
         for batch in batches:
             block.append(batch)
-            if (numbers := numbers + batch.inputs.numel()) >= _BLOCK_NUMBERS:
-                yield from _answered(engine, block)
-                block, numbers = [], 0
+            if not ahead or (numbers := numbers + batch.inputs.numel()) >= _BLOCK_NUMBERS:
+                full, block, numbers = block, [], 0
+                yield from _answered(engine, full)
     except UserError:
-        yield from block
+        yield from _answered(engine, block)
         raise
     yield from _answered(engine, block)
 
 
-def _answered(engine: Engine, block: list[Batch]) -> list[Batch]:
-    if len(block) > 1:
+def _answered(engine: Engine, block: list[Batch]) -> Iterator[Received]:
+    known: list[np.ndarray] | list[None] = [None] * len(block)
+    if len(block) > 1 and isinstance(block[0].inputs, torch.Tensor):
         with suppress(UserError):  # The step of the batch that is at fault will say so.
             classes = engine.receive(torch.cat([each.inputs for each in block])).source_classes()
-            ends = torch.tensor([len(each.inputs) for each in block]).cumsum(0).tolist()
-            parts = zip(block, [0, *ends], ends, strict=False)
-            return [replace(batch, source_classes=classes[start:end]) for batch, start, end in parts]
-    return block
+            known = np.split(classes, np.cumsum([len(each.inputs) for each in block[:-1]]))
+    for batch, classes_of_batch in zip(block, known, strict=True):
+        yield batch, engine.receive(batch.inputs, source_classes=classes_of_batch)

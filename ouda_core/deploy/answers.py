@@ -17,10 +17,15 @@ Report = Callable[[str], None]
 
 class Answers:
     def __init__(
-        self, classes: Sequence[str], probabilities: bool, saved: Mapping[str, Tensor] | None = None
+        self,
+        classes: Sequence[str],
+        probabilities: bool,
+        saved: Mapping[str, Tensor] | None = None,
+        *,
+        unknown: bool = False,
     ) -> None:
-        """`probabilities` says whether each class's probability is written too."""
-        self.classes, self._probabilities = classes, probabilities
+        """`probabilities` says whether each class's probability is written too, and `unknown` that score."""
+        self.classes, self._probabilities, self.with_unknown = classes, probabilities, unknown
         self.counts = {name: np.zeros(len(classes), np.int64) for name in ("answers", "lost", "gained")}
         """By class: the `answers` of the source model, and how many of them adaptation has `lost` and
         `gained`; with labels, a tally each for `source_only` and `adapted`. Also the images `skipped`."""
@@ -29,11 +34,15 @@ class Answers:
     def saved(self) -> dict[str, Tensor]:
         return {name: torch.as_tensor(each) for name, each in self.counts.items()}
 
-    def header(self) -> str:
+    def header(self, *, keys: bool = False) -> str:
         each_class = [f"p({name})" for name in self.classes] if self._probabilities else []
-        return csv_lines([[*PREDICTION_COLUMNS, *each_class]])
+        return csv_lines(
+            [[*PREDICTION_COLUMNS, *["unknown"] * self.with_unknown, *each_class, *["key"] * keys]]
+        )
 
-    def record(self, batch: Batch, probabilities: Tensor, source: np.ndarray) -> str:
+    def record(
+        self, batch: Batch, probabilities: Tensor, source: np.ndarray, unknown: np.ndarray | None = None
+    ) -> str:
         """Count the batch's answers, and return its rows."""
         adapted = probabilities.numpy().argmax(1)
         changed = adapted != source
@@ -45,7 +54,13 @@ class Answers:
                     name, tally(torch.tensor(answers), torch.tensor(batch.labels), len(self.classes)).numpy()
                 )
         return prediction_lines(
-            batch.names, probabilities.numpy(), source, self.classes, each_class=self._probabilities
+            batch.names,
+            probabilities.numpy(),
+            source,
+            self.classes,
+            each_class=self._probabilities,
+            unknown=unknown,
+            keys=batch.keys,
         )
 
     def note_skips(self, batch: Batch, report: Report) -> None:

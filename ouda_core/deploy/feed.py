@@ -13,6 +13,7 @@ from ouda_core.config.validation import validated
 from ouda_core.deploy.request import Request
 from ouda_core.interfaces.facts import Facts
 from ouda_core.interfaces.stream import Delivery, Stream, TargetLayout
+from ouda_core.networks.network import Network
 
 SKIP_HINT = "To leave such images out, add --skip-unreadable."
 
@@ -38,11 +39,10 @@ class Batch:
     position: Position
     """Once this batch is done."""
     labels: np.ndarray | None = None
+    keys: Sequence[str] | None = None
     reset: bool = False
     skipped: Sequence[str] = ()
     """Why each image that was left out could not be read."""
-    source_classes: np.ndarray | None = None
-    """The source model's answers, if they are known ahead."""
 
 
 class Feed(Protocol):
@@ -50,10 +50,12 @@ class Feed(Protocol):
     notes: list[str]
     names: Sequence[str] | None
     """Those that are known before the start. None if the samples have only their row numbers."""
+    samples: int | None
+    """How many the input has, if that is known."""
     steps: int | None
     """About how many batches there are, if that is known."""
 
-    def batches(self, done: Position) -> Iterator[Batch]:
+    def batches(self, done: Position, network: Network) -> Iterator[Batch]:
         """The batches that follow `done`. Raises `UserError` if the input does not begin as it did."""
 
 

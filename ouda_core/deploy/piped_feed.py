@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from ouda_core.deploy.feed import SKIP_HINT, Batch, Position, choose_stream, keeps_order
 from ouda_core.deploy.request import Request
-from ouda_core.inputs.prepare import NO_PREPROCESSING, Prepared
+from ouda_core.interfaces.dataset import Samples
+from ouda_core.networks.network import Network
 from ouda_core.support.errors import UserError
 
 MAX_LINE_BYTES = 8192
@@ -21,8 +21,7 @@ MAX_LINE_BYTES = 8192
 class PipedFeed:
     def __init__(self, request: Request) -> None:
         description = request.loader.saved.description
-        if request.loader.as_is:
-            raise UserError(NO_PREPROCESSING)
+        description.accepted(Samples(inputs=[]), request.loader.saved.path)
         if description.inputs.kind != "images":
             raise UserError("standard input brings paths of images, but the model takes vectors: name a file")
         self.stream = choose_stream(request)
@@ -32,11 +31,11 @@ class PipedFeed:
             )
         self.notes: list[str] = []
         self.names: Sequence[str] | None = ()
+        self.samples: int | None = None
         self.steps: int | None = None
-        self._preprocessing = description.preprocessing
         self._skip = request.skip_unreadable
 
-    def batches(self, done: Position) -> Iterator[Batch]:
+    def batches(self, done: Position, network: Network) -> Iterator[Batch]:
         lines, position = _lines(), Position()
         # Only the names count, since frames that were answered may be gone by now.
         for line in islice(lines, done.count):
@@ -53,8 +52,7 @@ class PipedFeed:
             for line in chunk:
                 position = position.after(line)
                 try:
-                    file = Path(os.fsdecode(line))
-                    inputs.append(Prepared([file], self._preprocessing).take(np.zeros(1, int)))
+                    inputs.append(network.take_read([Path(os.fsdecode(line))]))
                     names.append(line.decode(errors="backslashreplace"))
                 except UserError as error:
                     if not self._skip:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from torch import Tensor
 
 from ouda_core.engine.learner import Learner
-from ouda_core.inputs.table import Inputs
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.model import Layer
+from ouda_core.networks.table import Inputs
 from ouda_core.trunk.trunk import Trunk
 
 
@@ -28,12 +28,13 @@ class Arrival:
     """The trunk's output with nothing corrected, once it is known."""
     augment: Callable[[Tensor], Tensor] | None
     answer_as_fitted: Callable[["Arrival"], Tensor]
-    known_classes: np.ndarray | None = None
-    """What the fitted composition answers, once it is known."""
+    _source_classes: np.ndarray | None = None
+    """They may be known before the logits, from a pass over many batches."""
+    _source_logits: Tensor | None = None
 
     def outputs(self, learner: Learner | None = None, *, track: bool = False) -> Tensor:
         """The trunk's output, as the learner's memories correct it. With `track` they learn as they do."""
-        if learner is None or not learner.correcting:
+        if learner is None or not learner.at_work(learner.correcting):
             if self.plain is None:
                 assert self.inputs is not None
                 self.plain = self.trunk(self.inputs)
@@ -59,6 +60,11 @@ class Arrival:
     def with_inputs(self, inputs: Tensor) -> "Arrival":
         return Arrival(self.trunk, inputs, None, self.augment, self.answer_as_fitted)
 
+    def part(self, rows: np.ndarray) -> "Arrival":
+        assert self.inputs is not None
+        plain = None if self.plain is None else self.plain[rows]
+        return Arrival(self.trunk, self.inputs[rows], plain, self.augment, self.answer_as_fitted)
+
     def _again(
         self,
         learner: Learner,
@@ -67,12 +73,15 @@ class Arrival:
         *,
         parameters: Mapping[str, Tensor] | None = None,
         transform: Callable[[Tensor], Tensor] | None = None,
+        track: bool = False,
+        corrected: bool = True,
     ) -> Embedded:
         if transform:
             if not learner.method.needs_inputs:
                 raise TypeError("to give `again` a `transform`, set `transforms_pictures = True`")
-            outputs = self._corrected(transform(self._on_device()), learner, False)[0]
-        return learner.embed(outputs, parameters, alone=alone)
+            inputs = transform(self._on_device())
+            outputs = self._corrected(inputs, learner, False)[0] if corrected else self.trunk(inputs)
+        return learner.embed(outputs, parameters, alone=alone, track=track)
 
     def _on_device(self) -> Tensor:
         if not isinstance(self.inputs, Tensor):
@@ -80,21 +89,19 @@ class Arrival:
         return self.inputs.to(self.trunk.device)
 
     def source_logits(self) -> Tensor:
-        """The fitted composition's answer, computed at the first call."""
+        """The fitted composition's answer. It is kept here alone, and computed for whoever asks first."""
+        if self._source_logits is None:
+            self._source_logits = self.answer_as_fitted(self)
         return self._source_logits
 
     def source_classes(self) -> np.ndarray:
-        if self.known_classes is None:
-            self.known_classes = classes_of(self.source_logits())
-        return self.known_classes
+        if self._source_classes is None:
+            self._source_classes = classes_of(self.source_logits())
+        return self._source_classes
 
     @property
     def has_source_answer(self) -> bool:
-        return self.known_classes is not None or "_source_logits" in vars(self)
-
-    @cached_property
-    def _source_logits(self) -> Tensor:
-        return self.answer_as_fitted(self)
+        return self._source_classes is not None or self._source_logits is not None
 
     def _corrected(self, inputs: Inputs, learner: Learner, track: bool) -> tuple[Tensor, bool]:
         changed = False

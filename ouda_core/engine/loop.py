@@ -1,7 +1,6 @@
 """One step of adaptation. This is the only loop, and it knows no method by name."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ouda_core.config.method import REFERENCE
 from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.learner import Learner
 from ouda_core.engine.source import Source
@@ -20,73 +20,94 @@ class NotFiniteError(ArithmeticError):
     """A loss or an answer was NaN or infinite."""
 
 
+class DescentError(NotFiniteError):
+    """It showed before any memory observed the batch, so `search_descent` may find the part at fault."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     target: Embedded
     logits: Tensor
     chain: list[Tensor]
     """The head's logits, then the logits after each memory."""
-    source_logits: Callable[[], Tensor]
-    """The batch's own, so what a memory has asked for is not computed again."""
     losses: dict[str, Tensor] = field(default_factory=dict)
-    """Each weighted term in the last iteration."""
+    """Each weighted term in the last iteration, by the label of its part."""
     notices: list[tuple[Memory | None, Notice]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What there is to say of the batch's ids."""
-
-    @property
-    def messages(self) -> list[str]:
-        return [notice.message for _, notice in self.notices] + self.notes
+    undone: bool = False
+    """Whether the step left numbers that were not finite. Its one notice then says so."""
+    numbers: dict[str, dict[str, float | Tensor]] = field(default_factory=dict)
+    """What the parts have reported, by their labels."""
 
 
 def step(learner: Learner, batch: Arrival, source: Source | None) -> Outcome:
-    method, model = learner.method, learner.model
+    method, model, observing = learner.method, learner.model, learner.at_work(learner.memories)
+    learner.take_reported()
     outputs = batch.outputs(learner, track=True)
-    losses: dict[str, Tensor] = {}
-    if method.descends and not learner.replaying:
-        losses = _descend(learner, batch, outputs, None, source)
-    elif method.descends and (replay := learner.replaying[0].replay_inputs(model)):
-        replayed = batch.with_inputs(replay[0])
-        losses = _descend(learner, replayed, replayed.outputs(learner), replay[1], source)
+    losses = _descend(learner, batch, outputs, source)
 
     target = learner.weighed(batch.embed(learner, outputs, track=not method.descends))
-    _require_finite(target.logits, "the model's output")
+    _require_finite(target.logits, "the model's output", DescentError)
     chain = learner.refine(target, "before", batch.source_logits)
     notices: list[tuple[Memory | None, Notice]] = []
     for memory, received in zip(learner.memories, chain, strict=False):
-        answer = Answer(
-            logits=chain[-1], received=received, moment="before", source_logits=batch.source_logits
-        )
-        if notice := memory.observe(model, target, answer):
-            notices.append((memory, notice))
-    if method.memories_with("observe"):
+        if memory in observing and memory.has("observe"):
+            answer = Answer(
+                logits=chain[-1], received=received, moment="before", source_logits=batch.source_logits
+            )
+            with learner.calling(memory):
+                if notice := memory.observe(model, target, answer):
+                    notices.append((memory, notice))
+    if any(memory.has("observe") for memory in observing):
         chain = learner.refine(target, "after", batch.source_logits)
-    _require_finite(chain[-1].softmax(1), "the answer")
-    return Outcome(target, chain[-1], chain, batch.source_logits, losses, notices)
+    if chain[-1] is not target.logits:
+        _require_finite(chain[-1].softmax(1), "the answer")
+    return Outcome(target, chain[-1], chain, losses, notices, numbers=learner.take_reported())
+
+
+def search_descent(learner: Learner, batch: Arrival, source: Source | None) -> None:
+    """Descend again, and raise at the first part whose loss or gradient is not finite. That is slow."""
+    _descend(learner, batch, batch.outputs(learner, track=True), source, searching=True)
 
 
 def _descend(
-    learner: Learner, batch: Arrival, outputs: Tensor, weights: Tensor | None, source: Source | None
+    learner: Learner, batch: Arrival, outputs: Tensor, source: Source | None, *, searching: bool = False
 ) -> dict[str, Tensor]:
     """Return the last iteration's losses."""
-    method, descent = learner.method, learner.descent
+    method, weights = learner.method, None
+    if not method.descends or learner.waiting:
+        return {}
+    for memory in learner.replaying:
+        with learner.calling(memory):
+            if not (replay := memory.replay_inputs(learner.model)):
+                return {}
+        batch, weights = batch.with_inputs(replay[0]), replay[1]
+        outputs = batch.outputs(learner)
+    descent = learner.descent
+
+    def view(target: Embedded, number: int) -> Embedded:
+        with learner.draws.of(f"(view {number})"):
+            return target.again(transform=batch.augment)
 
     @torch.enable_grad()
     def evaluate(*, track: bool = False) -> tuple[dict[str, Tensor], Tensor | None]:
         target = batch.embed(learner, outputs, track=track)
-        views = tuple(target.again(transform=batch.augment) for _ in range(method.views))
+        views = tuple(view(target, number) for number in range(method.views))
         target = learner.weighed(replace(target, views=views, weights=weights))
         if target.weights is not None:
             if not len(rows := target.weights.nonzero()[:, 0]):
                 return {}, None
             target = _part(target, rows)
         losses = _losses(learner, target, source)
+        if searching:
+            _require_finite(target.logits.detach(), "the model's output")
+            _require_finite_terms(learner, losses)
         return losses, torch.stack(list(losses.values())).sum()
 
     def recompute() -> None:
         descent.take_gradients(evaluate()[1])
 
     total = torch.zeros((), device=learner.model.device)
+    adjusting = [memory for memory in learner.memories if memory.has("adjust_gradients")]
     for iteration in range(method.settings.iterations):
         losses, loss = evaluate(track=iteration == 0)
         if loss is None:
@@ -96,10 +117,13 @@ def _descend(
         if loss.is_cpu and not loss.isfinite():
             break
         if descent.take_gradients(loss):
-            for memory in learner.memories:
-                memory.adjust_gradients(learner.model, recompute)
+            for memory in adjusting:
+                with learner.calling(memory):
+                    memory.adjust_gradients(learner.model, recompute)
+                if searching and not descent.is_finite():
+                    raise NotFiniteError(f"the gradient that `{learner.label(memory)}` left was not finite")
             descent.step(len(outputs))
-    _require_finite(total, "the loss")
+    _require_finite(total, "the loss", DescentError)
     return {name: value.detach() for name, value in losses.items()}
 
 
@@ -121,27 +145,44 @@ def _losses(learner: Learner, target: Embedded, source: Source | None) -> dict[s
             live = source.embed(model, rows)
     reference = recalled(learner, target) or live
 
-    terms = [] if reference is None else [("reference", cross_entropy(reference.logits, reference.labels))]
-    for chosen, aligner in zip(method.aligners, learner.aligners, strict=True):
-        terms.append((chosen.name, aligner.options.weight * aligner.loss(target, reference)))
-    for kept, memory in zip(method.memories, learner.memories, strict=True):
+    losses = {} if reference is None else {REFERENCE: cross_entropy(reference.logits, reference.labels)}
+    for aligner in learner.aligners:
+        with learner.calling(aligner):
+            losses[learner.label(aligner)] = _weighted(
+                aligner.options.weight, aligner.loss(target, reference)
+            )
+    for memory in learner.memories:
         if memory.has("penalty"):
-            penalty = memory.penalty(model, target, live if memory.needs_source else None)
-            terms.append((kept.name, memory.options.weight * penalty))
-    losses: dict[str, Tensor] = {}
-    for name, value in terms:
-        losses[name] = losses[name] + value if name in losses else value
+            with learner.calling(memory):
+                penalty = memory.penalty(model, target, live if memory.needs_source else None)
+            losses[learner.label(memory)] = _weighted(memory.options.weight, penalty)
     return losses
+
+
+def _weighted(weight: float, loss: Tensor) -> Tensor:
+    """A weight of 0 cuts the term off, so that neither its NaN nor weight decay acts through it."""
+    return weight * loss if weight else torch.zeros_like(loss)
 
 
 def recalled(learner: Learner, target: Embedded) -> Reference | None:
     for memory in learner.memories:
         if memory.has("recall"):
-            features, labels = memory.recall(learner.model, target)
+            with learner.calling(memory):
+                features, labels = memory.recall(learner.model, target)
             return Reference(features=features, logits=learner.model.head(features), labels=labels)
     return None
 
 
-def _require_finite(values: Tensor, what: str) -> None:
+def _require_finite_terms(learner: Learner, losses: dict[str, Tensor]) -> None:
+    for label, loss in losses.items():
+        # A recalled reference is its memory's doing.
+        recalling = [each for each in learner.memories if label == REFERENCE and each.has("recall")]
+        name = f"`{learner.label(recalling[0]) if recalling else label}`"
+        _require_finite(loss.detach(), f"the loss of {name}")
+        if not learner.descent.is_finite(loss):
+            raise NotFiniteError(f"the gradient of {name} was not finite")
+
+
+def _require_finite(values: Tensor, what: str, error: type[NotFiniteError] = NotFiniteError) -> None:
     if not math.isfinite(values.sum()) and not values.isfinite().all():
-        raise NotFiniteError(f"{what} was not finite")
+        raise error(f"{what} was not finite")

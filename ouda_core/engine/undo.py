@@ -1,8 +1,8 @@
 """The state from before a step, so that a failed step can be undone."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,45 +10,55 @@ from torch import Tensor
 from ouda_core.engine.learner import Learner
 from ouda_core.engine.loop import NotFiniteError
 from ouda_core.interfaces.state import Values, as_tensors
+from ouda_core.support.isolation import RandomState
 
 # Smaller tensors are summed as one, since an operation on each would cost more than its numbers do.
 _SMALL = 4096
 
 
-@contextmanager
-def all_or_nothing(learner: Learner) -> Iterator[None]:
-    """Put the learner back if the block fails, or leaves it with numbers that are not finite.
+class Mark(NamedTuple):
+    """All of an engine that a step can change."""
 
-    Gradients must be off.
-    """
+    values: Values
+    random: RandomState
+    steps: int
+    waiting: bool
+    resting: bool
+    """Whether it is for a step in which the method waits, and so leaves out the parts that then rest."""
+
+
+def copy_of_changing(learner: Learner, *, resting: bool) -> Values:
+    """Gradients must be off."""
     # Whole copies: `.data`, NumPy, batch norm and fused optimisers write without raising a tensor's version.
-    before: Values = {
-        key: value.clone() if isinstance(value, Tensor) else value
-        for key, value in learner.changing().items()
+    return {
+        key: each.clone() if isinstance(each, Tensor) else each
+        for key, each in learner.changing(resting=resting).items()
     }
-    try:
-        yield
-        if not _surely_finite(after := learner.changing()) and spoilt(as_tensors(before), as_tensors(after)):
-            raise NotFiniteError("the adapted state was not finite")
-    except BaseException:
-        learner.restore_changing(before)
-        raise
+
+
+def require_sound(learner: Learner, mark: Mark) -> None:
+    before, after = mark.values, learner.changing(resting=mark.resting)
+    if not _surely_finite(after) and (key := spoilt(as_tensors(before), as_tensors(after))):
+        owner = learner.owner(key)
+        raise NotFiniteError(f"the {f'state of `{owner}`' if owner else 'adapted state'} was not finite")
 
 
 def copy_of(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {key: tensor.detach().clone() for key, tensor in state.items()}
 
 
-def spoilt(before: Mapping[str, Tensor], after: Mapping[str, Tensor]) -> bool:
-    """Whether a step has left NaN or an overflow behind, which would spoil every later one."""
+def spoilt(before: Mapping[str, Tensor], after: Mapping[str, Tensor]) -> str | None:
+    """Where a step has left NaN or an overflow behind, which would spoil every later one."""
     sums = {key: tensor.detach().sum() for key, tensor in after.items() if tensor.is_floating_point()}
-    return any(
-        # A component may use infinity as a value of its own, and start from NaN.
-        (total.isnan() or key.startswith(("model.", "optimizer.")))
-        and (key not in before or before[key].sum().isfinite())
+    keys = (
+        key
         for key, total in sums.items()
         if not math.isfinite(total)
+        # A component may use infinity as a value of its own, and start from NaN.
+        and (total.isnan() or key.startswith(("model.", "optimizer.")))
+        and (key not in before or before[key].sum().isfinite())
     )
+    return next(keys, None)
 
 
 def _surely_finite(values: Values) -> bool:

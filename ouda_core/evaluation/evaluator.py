@@ -13,11 +13,10 @@ from ouda_core.engine.arrival import Arrival
 from ouda_core.engine.engine import Engine
 from ouda_core.evaluation.scores import accuracy, nuclear_norm, scores, tally
 from ouda_core.interfaces.stream import Delivery, TargetLayout
-from ouda_core.support.rows import Rows
+from ouda_core.support.rows import Rows, fixed_sample
 
 MOST_EVALUATIONS = 25
-# Where a network's layers are corrected, an evaluation cannot use the cache: it costs as much as the stream.
-MOST_THROUGH_THE_TRUNK = 2
+MOST_PLOTTED = 400
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,11 @@ class Evaluator:
         self.data = test or self._target
         self.rows = np.arange(len(test.outputs)) if test else self._streamed
         self._visited = _visited_domains(deliveries, layout.domains)
-        costly = any(layer.spatial for layer in engine.live.model.layers)
-        spread = math.ceil(len(deliveries) / (MOST_THROUGH_THE_TRUNK if costly else MOST_EVALUATIONS))
+        self.is_costly = any(layer.spatial for layer in engine.live.model.layers)
+        """Where a network's layers are corrected, the cache is no use: an evaluation costs a whole stream."""
+        self.plotted = fixed_sample(self.rows, MOST_PLOTTED)
+        self._plotted_outputs: list[Tensor] = []
+        spread = math.ceil(len(deliveries) / (1 if self.is_costly else MOST_EVALUATIONS))
         self._due = _evaluated_steps(len(deliveries), spread if every is None else every, self._visited)
 
         self.source_only = predict_all(engine, self.data, self.rows, fitted=True)
@@ -119,8 +121,23 @@ class Evaluator:
     def latest(self) -> Tensor:
         """The live model's probabilities on the evaluation set."""
         if self._latest is None:
-            self._latest = predict_all(self._engine, self.data, self.rows)
+            answers, self._plotted_outputs, done = [], [], 0
+            is_plotted = torch.from_numpy(np.isin(self.rows, self.plotted))
+            for batch in self.data.arrivals(self._engine, self.rows):
+                outcome = self._engine.answer(batch)
+                answers.append(outcome.logits.softmax(1).cpu())
+                if self.is_costly:
+                    self._plotted_outputs.append(
+                        outcome.target.trunk[is_plotted[done : done + len(answers[-1])]]
+                    )
+                done += len(answers[-1])
+            self._latest = torch.cat(answers)
         return self._latest
+
+    def plotted_outputs(self) -> list[Tensor]:
+        """Where it `is_costly`, the corrected trunk's output for the `plotted` rows, from the same pass."""
+        self.latest()
+        return [each for each in self._plotted_outputs if len(each)]
 
     def _tally(self, predictions: Tensor) -> Tensor:
         assert self.data.labels is not None

@@ -13,6 +13,7 @@ def summarise(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     visits: list[dict[str, Any]] = []
     for record in records:
         totals.update(steps=1, **{key: record[key] for key in ("samples", "source_drift", "target_drift")})
+        totals["undone"] += record.get("undone", False)
         for message in record.get("notices", ()):
             if message in notices or len(notices) < _MOST_NOTICES:
                 notices.setdefault(message, {"message": message, "step": record["step"], "times": 0})
@@ -30,6 +31,7 @@ def summarise(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         }
     return {
         "steps": totals["steps"],
+        "undone_steps": totals["undone"],
         "samples": totals["samples"],
         "drift": {side: totals[f"{side}_drift"] / totals["steps"] for side in ("source", "target")},
         "notices": list(notices.values()),

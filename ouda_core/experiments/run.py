@@ -9,11 +9,11 @@ from ouda_core.config.plan import RunPlan, plan_run
 from ouda_core.config.reading import ConfigLike, open_config, read_document, to_yaml
 from ouda_core.evaluation.history import summarise
 from ouda_core.experiments.run_folder import RunFolder
-from ouda_core.experiments.streaming import Streaming
+from ouda_core.experiments.streaming import Streaming, score_held_out
 from ouda_core.fitting.stage import embed_source, fit
 from ouda_core.inputs.fingerprints import samples_fingerprint
 from ouda_core.jobs.checkpoints import require_same, sole_writer
-from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, restore_engine
+from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, restore_session
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_text
 
@@ -49,7 +49,10 @@ def run(
     return execute(plan_run(open_config(config, overrides)), Path(out), resume=resume, overwrite=overwrite)
 
 
-def execute(plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool = False) -> dict[str, Any]:
+def execute(
+    plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool = False, has_rivals: bool = False
+) -> dict[str, Any]:
+    """With `has_rivals`, the run keeps what validators need to choose among them."""
     folder = RunFolder(out.expanduser())
     if resume and overwrite:
         raise UserError("choose one of --resume and --overwrite")
@@ -71,7 +74,7 @@ def execute(plan: RunPlan, out: Path, *, resume: bool = False, overwrite: bool =
             raise UserError(f"{out} holds {folder.files()[0].name}, but no run to resume: add --overwrite")
         if resume and folder.result.exists():
             return folder.read_result()
-        return _run(plan, folder, identity, saved)
+        return _run(plan, folder, identity, saved, has_rivals=has_rivals)
 
 
 def identity_of(plan: RunPlan) -> dict[str, Any]:
@@ -90,20 +93,20 @@ def _without(keys: tuple[str, ...], config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(
-    plan: RunPlan, folder: RunFolder, identity: dict[str, Any], saved: ModelFile | None
+    plan: RunPlan, folder: RunFolder, identity: dict[str, Any], saved: ModelFile | None, *, has_rivals: bool
 ) -> dict[str, Any]:
     started = time.perf_counter()
     if saved:
-        engine = restore_engine(saved, plan.blueprint, plan.config)
+        session = restore_session(saved, plan.blueprint, plan.config)
         source = embed_source(
-            engine, plan.source.samples, identity["data"]["source"], cache=plan.config.cache
+            session.engine, plan.source.samples, identity["data"]["source"], cache=plan.config.cache
         )
-        engine.source = source
+        session.engine.source = source
     else:
-        engine, source = fit(plan.blueprint, plan.source.samples, plan.config, plan.later_samples)
+        session, source = fit(plan.blueprint, plan.source.samples, plan.config, plan.later_samples)
     fitted = time.perf_counter()
     progress = saved.extra[0] if saved else {"identity": identity}
-    streaming = Streaming(plan, engine, source, folder, progress)
+    streaming = Streaming(plan, session, source, folder, progress)
     if saved:
         streaming.restore(saved.extra[1])
     else:
@@ -118,11 +121,20 @@ def _run(
     driver, deliveries = streaming.driver, plan.deliveries
     streaming.follow(iter(deliveries[driver.steps :]), len(deliveries), plan.config.checkpoint_seconds)
 
-    streaming.details.write(folder.details)
     history = summarise(folder.read_steps())
-    result = driver.result(stream=plan.stream.name, samples=history["samples"], notes=plan.notes)
-    result |= {"evaluated_on": "test" if plan.test else "stream", "embedded": engine.trunk.embedded}
+    if history["undone_steps"] == history["steps"]:
+        raise UserError(
+            f"every step failed, so the run has no result. In step 1, {history['notices'][0]['message']}"
+        )
+    streaming.details.write(folder.details)
+    notes = list(dict.fromkeys([*plan.notes, *session.engine.notes]))
+    result = driver.result(stream=plan.stream.name, samples=history["samples"], notes=notes)
+    result |= {"evaluated_on": "test" if plan.test else "stream", "embedded": session.engine.trunk.embedded}
     result |= streaming.evaluator.summary() | history | {"timings": streaming.progress["timings"]}
+    if plan.held_out:
+        result["source_accuracy"] = score_held_out(plan, session.engine, plan.held_out)
+    if has_rivals:
+        streaming.keep_candidates()
     write_text(folder.result, json.dumps(result, indent=2) + "\n")
     driver.finish(result)
     return result

@@ -10,16 +10,16 @@ from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.plan import SourcePlan
 from ouda_core.config.settings import Runtime
 from ouda_core.engine.engine import Engine, check_network
-from ouda_core.engine.gauging import SourceGauging
 from ouda_core.engine.source import Source
+from ouda_core.fitting.rehearsal import Rehearsal
 from ouda_core.fitting.training import train_on_source, training_cut
 from ouda_core.inputs.fingerprints import samples_fingerprint
-from ouda_core.inputs.prepare import Prepared
-from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import Samples
+from ouda_core.networks.network import Network
+from ouda_core.serving.session import Session
 from ouda_core.support.isolation import RandomState, choose_device, plain_mode
 from ouda_core.support.progress import tracked
-from ouda_core.support.rows import Rows, fixed_sample
+from ouda_core.support.rows import fixed_sample
 from ouda_core.trunk.cut import check_cut
 from ouda_core.trunk.trunk import output_folder
 
@@ -32,6 +32,9 @@ def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
     backbone = blueprint.backbone.component
     with RandomState(blueprint.seed, torch.device("cpu")).active():
         network = backbone.build(blueprint.inputs, len(blueprint.classes), load_weights=load_weights)
+    if network.preprocessing and not network.preprocessing.pixel_range:
+        scale = {"pixel_range": blueprint.inputs.pixel_range}
+        network.preprocessing = network.preprocessing.model_copy(update=scale)
     check_cut(network, training_cut(backbone.options), "backbone.train")
     check_network(network, blueprint)
     return network
@@ -39,15 +42,15 @@ def build_network(blueprint: Blueprint, *, load_weights: bool) -> Network:
 
 def fit(
     blueprint: Blueprint, samples: Samples, runtime: Runtime, later: Sequence[Samples] = ()
-) -> tuple[Engine, Source]:
+) -> tuple[Session, Source]:
     """The images of `later` are tried before any training, so that a bad one wastes none."""
     device = choose_device(runtime.device)
     network = build_network(blueprint, load_weights=True)
-    prepared = Prepared(samples.inputs, network.preprocessing)
+    prepared = network.rows(samples.inputs)
     with plain_mode(device):
-        batches = (batch for _, batch in Rows(len(prepared), prepared.take).chunks())
+        batches = (batch for _, batch in prepared.chunks())
         blueprint.backbone.component.calibrate(network, batches)
-        chunks = Rows(len(prepared), prepared.take).chunks()
+        chunks = prepared.chunks()
         labels = torch.tensor(samples.labels).long()
         blueprint.backbone.component.warm_start(network, ((batch, labels[rows]) for rows, batch in chunks))
     key = samples_fingerprint(samples)
@@ -56,30 +59,28 @@ def fit(
         engine = Engine(blueprint, network, runtime)
         engine.trunk.embedded = embedded
         source = _source(engine, samples, key, folder)
-    survey_source(engine, samples, layers=True)
+    survey_source(session := Session(engine), samples, source, layers=True)
     engine.consolidate(source)
-    return engine, source
+    return session, source
 
 
-def survey_source(engine: Engine, samples: Samples, *, layers: bool) -> None:
-    """Show the source, or a fixed sample of its pictures, to the gauge of drift and, with `layers`, to the
+def survey_source(session: Session, samples: Samples, source: Source, *, layers: bool) -> None:
+    """Show the source, or a fixed sample of its pictures, to the rehearsal and, with `layers`, to the
     memories that correct them."""
-    gauging = SourceGauging(engine)
+    engine, rehearsal = session.engine, Rehearsal(session)
     layers = layers and any(memory.has("survey_layer") for memory in engine.live.correcting)
-    if not (layers or gauging.is_needed):
+    if not (layers or rehearsal.is_needed):
         return
-    prepared, labels = (
-        Prepared(samples.inputs, engine.network.preprocessing),
-        torch.tensor(samples.labels).long(),
-    )
+    prepared, labels = engine.network.rows(samples.inputs), torch.tensor(samples.labels).long()
     most = len(samples) if engine.blueprint.inputs.kind == "vectors" else _SURVEYED_PICTURES
     rows = fixed_sample(np.arange(len(samples)), most)
-    for some, inputs in tracked(Rows(len(prepared), prepared.take).chunks(rows), "Measuring the source"):
-        gauging.add(inputs, engine.survey(inputs, labels[some]) if layers else None, labels[some])
-    gauging.finish()
+    for some, inputs in tracked(prepared.chunks(rows), "Measuring the source"):
+        outputs = engine.survey(inputs, labels[some]) if layers else source.outputs.take(some)
+        rehearsal.add(engine.receive(inputs, outputs), labels[some])
+    rehearsal.finish()
 
 
-def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:
+def fit_plan(plan: SourcePlan) -> tuple[Session, Source | None]:
     """Like `fit`, but a backbone that is trained already may come with no source."""
     if plan.source:
         return fit(plan.blueprint, plan.source.samples, plan.config)
@@ -87,7 +88,7 @@ def fit_plan(plan: SourcePlan) -> tuple[Engine, Source | None]:
     engine = Engine(plan.blueprint, network, plan.config)
     engine.consolidate(None)
     engine.require_source()
-    return engine, None
+    return Session(engine), None
 
 
 def embed_source(engine: Engine, samples: Samples, key: str, *, cache: bool) -> Source:

@@ -13,16 +13,17 @@ from torch.nn.functional import cross_entropy, hardshrink
 from ouda_core.config.blueprint import Blueprint
 from ouda_core.config.settings import OptimizerSettings, Runtime
 from ouda_core.engine.descent import make_optimizer
-from ouda_core.interfaces.backbone import Backbone, Network
+from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import Samples
 from ouda_core.interfaces.model import Model
+from ouda_core.networks.network import Network
 from ouda_core.support.errors import UserError
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import RandomState, choose_device
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows
 from ouda_core.trunk.cache import cache_folder, cache_key
-from ouda_core.trunk.cut import Cut, as_module, split
+from ouda_core.trunk.cut import Cut, split
 from ouda_core.trunk.trunk import Trunk, try_images
 
 # A smaller gradient, of a class that is ruled out, soon is a subnormal number, on which Intel's CPUs crawl.
@@ -55,11 +56,11 @@ def train_on_source(
         layers, model = split(
             network, training_cut(options), blueprint.inputs, device, autocast=runtime.precision == "bfloat16"
         )
-        trunk = Trunk(layers, network.preprocessing, device, runtime)
+        trunk = Trunk(network, layers, device, runtime)
 
         def train() -> None:
             for samples in later:
-                try_images(samples.inputs, "target")
+                try_images(network, samples.inputs, "target")
             outputs = trunk.over(source.inputs, "source", folder)
             labels = torch.tensor(source.labels, device=device).long()
             _train(model, network, outputs, labels, options)
@@ -77,7 +78,7 @@ def train_on_source(
 
 
 def _cache_file(network: Network, blueprint: Blueprint, source_key: str, arithmetic: list[str]) -> Path:
-    whole = as_module(network)
+    whole = network.as_module()
     description = [
         source_key,
         blueprint.backbone.as_config(),

@@ -1,16 +1,13 @@
 """An engine around a model that the caller holds, with its source in memory."""
 
-import inspect
-import re
 import tempfile
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ouda_core.config.blueprint import draw_up
 from ouda_core.config.components import Chosen, Resolver
@@ -18,27 +15,26 @@ from ouda_core.config.document import Document
 from ouda_core.config.settings import Config
 from ouda_core.config.validation import validated
 from ouda_core.engine.engine import Engine
-from ouda_core.engine.gauging import SourceGauging
 from ouda_core.engine.source import Source
-from ouda_core.fitting.estimator import Estimator, examine, network_around
-from ouda_core.inputs.classes import distinct, listing
+from ouda_core.fitting.rehearsal import Rehearsal
+from ouda_core.inputs.classes import listing
 from ouda_core.inputs.fingerprints import pair_fingerprints
-from ouda_core.inputs.frames import column_names, is_frame
-from ouda_core.inputs.held import Pair, pairs
-from ouda_core.inputs.prepare import prepare_batch
-from ouda_core.interfaces.backbone import Backbone, Network, OwnNetwork, Preprocessing
+from ouda_core.inputs.held import Pair, class_names_of, pairs
+from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.networks.network import Network
+from ouda_core.networks.wrapping import Classes, wrapping_of
 from ouda_core.registry.catalogue import Registry
+from ouda_core.serving.session import Session
 from ouda_core.support.errors import UserError
 from ouda_core.support.hashing import fingerprint
 from ouda_core.support.isolation import RandomState
-from ouda_core.support.own.fields import Fields, by_name
-from ouda_core.support.own.head import kept_positions
-from ouda_core.support.own.tokens import Tokens
 from ouda_core.support.rows import Rows
 
 WRAPPED = "(wrapped)"
 """Stands where a model file would name its backbone."""
+# A model of two classes with more different labels than this has not just been given a wrong one.
+_MOST_SLIPS = 5
 
 
 class Wrapped(Backbone):
@@ -60,119 +56,34 @@ def wrap(
     settings: dict[str, Any],
     *,
     source: Any,
-    classes: Sequence[str] | Mapping[int, str] | None,
+    classes: Classes,
     **of_a_module: Any,
-) -> tuple[Engine, Registry, list[str]]:
+) -> tuple[Session, Registry, list[str]]:
     """`settings` are keys of a config: the method, the seed, the runtime and the plugins."""
     document = Document.of(settings)
     config = validated(Config, document.data, document, ())
     with loader_random(config.seed):
-        batches: Iterable[Pair] | None = None if source is None else pairs(source)
-        if estimator := not isinstance(model, nn.Module | str):
-            if given := [name for name, value in of_a_module.items() if value is not None]:
-                raise UserError(f"{given[0]}: it is for a `torch.nn.Module`, not a {type(model).__name__}")
-            batches = None if batches is None else list(batches)
-            inputs, reading = examine(model, batches, classes)
-            network, names = network_around(model, inputs, reading), list(map(str, reading.labels))
-            notes = reading.notes(inputs, has_source=batches is not None)
-            backbone, kept = Wrapped(train="none", head=None), None
-        else:
-            first, factory = None, of_a_module.pop("factory")
-            if batches is not None:
-                first = next(batches := iter(batches))
-                batches = chain([first], batches)
-            network, inputs = _around_module(model, first, classes, **of_a_module)
-            kept, notes = kept_positions(network.head), []
-            names = _own_names(model, network.classes, kept)
-            backbone = Wrapped(train="none", head=network.body.head_name, factory=factory)
-        names = _named(names, classes)
-        if renamed := [name for name in distinct(names, kept) if name not in names]:
-            notes.append(f"Classes of the same name are told apart by position: {listing(renamed)}.")
+        found = wrapping_of(model, None if source is None else pairs(source), classes, **of_a_module)
+        nameless = found.classes == tuple(map(str, range(len(found.classes))))
+        if classes is None and nameless and not found.network.own_labels(found.classes):
+            names = class_names_of(source)
+            found = found._replace(classes=names) if len(names) == len(found.classes) else found
+        head, factory = found.network.recipe().get("head"), of_a_module["factory"]
         blueprint = draw_up(
             Resolver(document, registry := Registry(config.plugins)),
-            inputs,
-            distinct(names, kept),
-            backbone=Chosen(WRAPPED, backbone),
+            found.inputs,
+            found.classes,
+            backbone=Chosen(WRAPPED, Wrapped(train="none", head=head, factory=factory)),
             method=config.method,
             seed=config.seed,
-            has_source=batches is not None,
-            estimator=estimator,
+            has_source=source is not None,
+            has_gradients=found.network.has_gradients,
         )
-        engine = Engine(blueprint, network, config)
-        embedded = None if batches is None else embed_batches(engine, batches, survey=True)
-    engine.consolidate(embedded)
-    engine.require_source()
-    return engine, registry, notes
-
-
-def _around_module(
-    module: nn.Module | str,
-    first: Pair | None,
-    classes: Sequence[str] | Mapping[int, str] | None,
-    *,
-    head: str | None,
-    shape: Sequence[int] | Mapping[str, Sequence[int]] | None,
-    preprocessing: Preprocessing | None,
-) -> tuple[OwnNetwork, InputSpec]:
-    samples = by_name(first[0]) if first else None
-    given = (
-        Fields({name: (tuple(each), "float32") for name, each in shape.items()})
-        if isinstance(shape, Mapping)
-        else shape
-    )
-    network = Network.around(
-        module,
-        head=head,
-        shape=given or _shape_of_one(module, samples),
-        preprocessing=preprocessing,
-        kept=[_position(each) for each in classes] if isinstance(classes, Mapping) else None,
-    )
-    columns = column_names(samples) if is_frame(samples) else None
-    return network, network.inputs.model_copy(update={"columns": columns})
-
-
-def _shape_of_one(module: nn.Module | str, samples: Any) -> Sequence[int] | Fields:
-    if isinstance(samples, Mapping):
-        if isinstance(module, str) or Tokens.of(module):
-            return ()
-        first, fields = next(iter(inspect.signature(module.forward).parameters)), Fields.of(module, samples)
-        if list(fields.layout) != [first] and fields.layout:
-            return fields
-        samples = samples.get(first)
-    if isinstance(samples, tuple | list):
-        return np.shape(samples[0]) if isinstance(samples[0], Tensor | np.ndarray | tuple | list) else ()
-    return getattr(samples, "shape", ())[1:]
-
-
-def _position(key: Any) -> int:
-    if not str(key).isdecimal():
-        raise UserError(
-            f"classes: a mapping goes from positions in the head to names, but has the key {key!r}"
-        )
-    return int(key)
-
-
-def _own_names(module: Any, count: int, kept: Sequence[int] | None) -> list[str]:
-    """Those of a Hugging Face config, or numbers."""
-    known = getattr(getattr(module, "config", None), "id2label", None) or {}
-    positions = kept or range(count)
-    return (
-        [str(known[each]) for each in positions]
-        if set(positions) <= set(known)
-        else list(map(str, range(count)))
-    )
-
-
-def _named(own: list[str], classes: Sequence[str] | Mapping[int, str] | None) -> list[str]:
-    if classes is None:
-        return own
-    names = [str(each) for each in (classes.values() if isinstance(classes, Mapping) else classes)]
-    if len(names) != len(own):
-        raise UserError(
-            f"classes: give {len(own)} names, in the order of the model's answers. To limit a module's "
-            "answers to some classes, give a mapping from their positions in the head to their names"
-        )
-    return names
+        session = Session(Engine(blueprint, found.network, config))
+        embedded = None if found.source is None else embed_batches(session, found.source, survey=True)
+    session.engine.consolidate(embedded)
+    session.engine.require_source()
+    return session, registry, found.notes
 
 
 def loader_random(seed: int) -> AbstractContextManager[None]:
@@ -180,16 +91,17 @@ def loader_random(seed: int) -> AbstractContextManager[None]:
     return RandomState(seed, torch.device("cpu")).active()
 
 
-def embed_batches(engine: Engine, batches: Iterable[Pair], *, survey: bool) -> Source:
+def embed_batches(session: Session, batches: Iterable[Pair], *, survey: bool) -> Source:
     """Read the batches once. The trunk's output goes to a scratch file, as it may be whole images."""
+    engine = session.engine
     blueprint, positions = engine.blueprint, label_positions(engine)
-    labels, shapes, keys, gauging = [], [], [], SourceGauging(engine)
+    labels, shapes, keys, rehearsal = [], [], [], Rehearsal(session)
     with tempfile.TemporaryFile() as scratch:
         for samples, written in batches:
-            inputs = prepare_batch(samples, blueprint.inputs, engine.network)
+            inputs = engine.prepare(samples)
             labels.append(positions_of(written, len(inputs), positions, "source"))
             embedded = engine.survey(inputs, labels[-1]) if survey else engine.trunk(inputs)
-            gauging.add(inputs, embedded, labels[-1])
+            rehearsal.add(engine.receive(inputs, embedded), labels[-1])
             keys += pair_fingerprints(inputs if isinstance(inputs, Tensor) else embedded, labels[-1])
             shapes.append(tuple(embedded.shape))
             scratch.write(embedded.float().cpu().numpy().tobytes())
@@ -200,7 +112,7 @@ def embed_batches(engine: Engine, batches: Iterable[Pair], *, survey: bool) -> S
             mapped = _padded(scratch, shapes)
         else:
             raise UserError("source: its batches must all hold inputs of one shape")
-    gauging.finish()
+    rehearsal.finish()
     stored = Rows(len(keys), lambda rows: torch.from_numpy(mapped[rows]).to(engine.device))
     return Source(stored, torch.cat(labels).to(engine.device), fingerprint(keys))
 
@@ -216,20 +128,33 @@ def _padded(scratch: IO[bytes], shapes: Sequence[tuple[int, ...]]) -> np.ndarray
 def label_positions(engine: Engine) -> dict[Any, int]:
     """A label is a class's name or its position. But where the model was fitted on labels that are numbers,
     a number means what it meant then."""
-    classes, network = engine.blueprint.classes, engine.network
-    own: Sequence[Any] = ()
-    if isinstance(network.body, Estimator):
-        own = network.body.reading.labels
-    elif not isinstance(network, OwnNetwork) and all(re.fullmatch(r"-?\d+", name) for name in classes):
-        own = list(map(int, classes))
+    classes = engine.blueprint.classes
+    own = engine.network.own_labels(classes)
     places = range(len(classes)) if all(isinstance(each, str) for each in own) else ()
     return {label: position for labels in (classes, places, own) for position, label in enumerate(labels)}
+
+
+def other_classes(labels: Sequence[Any], positions: Mapping[Any, int]) -> dict[int, Any]:
+    """By their places, the labels that name a class, though none of the model's. A gap names none."""
+    return {
+        place: label
+        for place, label in enumerate(labels)
+        if isinstance(label, str | int | float) and label == label and label not in positions
+    }
 
 
 def positions_of(labels: Sequence[Any], count: int, positions: Mapping[Any, int], what: str) -> Tensor:
     if len(labels) != count:
         raise UserError(f"{what}: each sample needs one label, but {count} samples came with {len(labels)}")
     if unknown := [label for label in labels if not isinstance(label, Hashable) or label not in positions]:
+        if (
+            len(set(positions.values())) == 2
+            and all(isinstance(each, int | float) for each in unknown)
+            and len(set(labels)) > _MOST_SLIPS
+        ):
+            raise UserError(
+                f"{what}: its labels take many values, as in a regression, and ouda adapts classifiers"
+            )
         known = [label for label in positions if not isinstance(label, str)]
         counted = known == list(range(len(known))) and known
         numbers = f"a position from 0 to {len(known) - 1}, or " if counted else ""

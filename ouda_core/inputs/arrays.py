@@ -19,6 +19,8 @@ def settle(array: np.ndarray, what: str, *, as_is: bool = False) -> np.ndarray:
     Values keep their scale, and the result is a view where it can be. `what` names the array in messages.
     With `as_is`, it keeps its layout too.
     """
+    if as_is and array.dtype == object and array.ndim == 2:
+        return array
     if array.dtype.kind not in "biuf":
         raise UserError(f"{what}: the values are of type {array.dtype}, but they must be real numbers.")
     if array.ndim < 2 or (array.ndim > 4 and not as_is) or 0 in array.shape[1:]:

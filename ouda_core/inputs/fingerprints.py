@@ -17,6 +17,8 @@ DIGEST_BYTES = 16
 
 def digests(inputs: np.ndarray | Sequence[Path]) -> list[bytes]:
     """One hash of each sample's content, whatever its name or place."""
+    if isinstance(inputs, np.ndarray) and inputs.dtype == object:
+        return [hashlib.sha256(ascii(row).encode()).digest()[:DIGEST_BYTES] for row in inputs.tolist()]
     if isinstance(inputs, np.ndarray):
         layout = f"{inputs.dtype}{inputs.shape[1:]}".encode()
         return [hashlib.sha256(layout + row.tobytes()).digest()[:DIGEST_BYTES] for row in np.asarray(inputs)]

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -26,7 +27,7 @@ def is_sparse(data: Any) -> bool:
 
 
 def column_names(frame: Any) -> tuple[str, ...]:
-    return tuple(map(str, frame.columns))
+    return tuple(map(str, frame.columns.tolist() if is_of("pandas", frame) else frame.columns))
 
 
 def with_columns(frame: Any, wanted: Sequence[str] | None, what: str, optional: Collection[str] = ()) -> Any:
@@ -49,6 +50,28 @@ def with_columns(frame: Any, wanted: Sequence[str] | None, what: str, optional: 
     if is_of("pandas", frame):
         return frame.iloc[:, places].set_axis(present, axis=1)
     return frame[:, places].rename({frame.columns[position[name]]: name for name in present})
+
+
+def of_records(
+    batch: Any, wanted: Sequence[str] | None, *, polars: bool = False, texts: Collection[str] = ()
+) -> Any:
+    """Rows that name their columns, as a frame of the columns that all have. Any other batch stays."""
+    if not (wanted and isinstance(batch, list | tuple) and batch):
+        return batch
+    records = []
+    for row in batch:
+        if hasattr(row, "_fields") and set(wanted) <= set(row._fields):
+            row = row._asdict()
+        elif hasattr(row, "iloc") and row.ndim == 1 and list(row.index) != list(range(len(row))):
+            row = dict(zip(row.index, row.tolist(), strict=True))
+        if not isinstance(row, Mapping):
+            return batch
+        records.append(row)
+    shared = [name for name in records[0] if all(name in each for each in records)]
+    values = np.empty((len(records), len(shared)), object)
+    for place, name in enumerate(shared):
+        values[:, place] = np.fromiter((each[name] for each in records), object, len(records))
+    return framed(values, list(map(str, shared)), polars=polars, texts=texts)
 
 
 def column(frame: Any, position: int) -> Any:
@@ -75,6 +98,25 @@ def floats_in(series: Any) -> np.ndarray:
     return np.asarray(series.to_numpy(), np.float64)
 
 
+def floats_at(frame: Any, positions: Sequence[int], what: str) -> np.ndarray:
+    """These columns, as `floats_in` gives each."""
+    numbers = np.empty((len(frame), len(positions)))
+    if is_of("pandas", frame):
+        # Taking its columns one by one costs more than most models' answer to a row.
+        chosen = frame if positions == list(range(frame.shape[1])) else frame.take(positions, axis=1)
+        with suppress(ValueError, TypeError):
+            numbers[:] = chosen.to_numpy(np.float64)
+            return numbers
+    for number, position in enumerate(positions):
+        try:
+            numbers[:, number] = floats_in(column(frame, position))
+        except (ValueError, TypeError) as error:
+            raise UserError(
+                f"{what}: the column `{frame.columns[position]}` must hold numbers: {error}"
+            ) from error
+    return numbers
+
+
 def numbers_in(frame: Any, what: str) -> np.ndarray:
     """For a network, which takes neither text nor gaps."""
     numbers = np.empty(frame.shape)
@@ -97,26 +139,72 @@ def numbers_in(frame: Any, what: str) -> np.ndarray:
 
 
 def replaced(frame: Any, columns: Mapping[str, np.ndarray]) -> Any:
-    """A copy with new values in these columns. A null of polars stays one."""
+    """A copy with new values in these columns. Floats keep their precision, and nulls of polars stay."""
     if is_of("pandas", frame):
         copy, own = frame.copy(), dict(zip(column_names(frame), frame.columns, strict=True))
         for name, values in columns.items():
-            copy[own[name]] = values
+            single = frame[own[name]].dtype == np.float32 and values.dtype == np.float64
+            copy[own[name]] = values.astype(np.float32) if single else values
         return copy
     import polars as pl
 
     return frame.with_columns(
-        pl.when(pl.col(name).is_not_null()).then(pl.Series(values)).alias(name)
+        pl.when(pl.col(name).is_not_null())
+        .then(pl.Series(values, dtype=pl.Float32 if frame.schema[name] == pl.Float32 else None))
+        .alias(name)
         for name, values in columns.items()
     )
 
 
-def framed(array: np.ndarray, names: Sequence[str], *, polars: bool) -> Any:
-    """For a model that picks its columns by name."""
+def code_types(frame: Any) -> dict[str, tuple[str, bool]]:
+    """Of each pandas column of whole numbers or categories: their type, and whether it is categorical."""
+    found = {}
+    for name, dtype in frame.dtypes.items() if is_of("pandas", frame) else ():
+        categorical = dtype.name == "category"
+        values = dtype.categories.dtype if categorical else dtype
+        if values.kind in "iu":
+            found[str(name)] = (f"{values.kind}{values.itemsize}", categorical)
+        elif categorical:
+            found[str(name)] = ("f8" if values.kind == "f" else "text", True)
+    return found
+
+
+def retyped(frame: Any, types: Mapping[str, tuple[str, bool]]) -> Any:
+    """With the `code_types` that records, arrays and files lose, wherever that changes no value."""
+    if not (types and is_of("pandas", frame)):
+        return frame
+    import pandas as pd
+
+    columns: dict[str, Any] = {}
+    for place, (name, dtype) in enumerate(frame.dtypes.items()):
+        wanted, categorical = types.get(str(name), (None, False))
+        if wanted is None or dtype.name == "category" or not (categorical or dtype.kind == "f"):
+            continue
+        values = frame.iloc[:, place]
+        known = pd.Index(values.dropna().unique()).infer_objects()
+        if not len(known):
+            known = pd.Index(["" if wanted == "text" else 0])  # XGBoost asks for the type of even none.
+        if (known.dtype.kind in "iuf") == (wanted == "text"):
+            continue
+        with np.errstate(invalid="ignore"):
+            exact = known if wanted == "text" else pd.Index(known.to_numpy().astype(wanted))
+        if (exact == known).all() and categorical:
+            columns[str(name)] = pd.Categorical(values, categories=exact.sort_values())
+        elif (exact == known).all() and not values.hasnans:
+            columns[str(name)] = values.to_numpy().astype(wanted)
+    return replaced(frame, columns) if columns else frame
+
+
+def framed(array: np.ndarray, names: Sequence[str], *, polars: bool, texts: Collection[str] = ()) -> Any:
+    """For a model that picks its columns by name. Those of `texts` stay text, even if they hold only gaps."""
     if not polars and find_spec("pandas"):
         import pandas as pd
 
-        return pd.DataFrame(array, columns=list(names)).infer_objects()
+        if array.dtype == object:  # None would keep a column of numbers from being one.
+            array = np.where(pd.isna(array), np.nan, array)
+        frame = pd.DataFrame(array, columns=list(names)).infer_objects()
+        empty = [name for at, name in enumerate(names) if name in texts and pd.isna(array[:, at]).all()]
+        return frame.astype(dict.fromkeys(empty, object)) if empty else frame
     import polars as pl
 
     return pl.DataFrame(dict(zip(names, array.T.tolist(), strict=True)), strict=False)

@@ -11,8 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from ouda_core.inputs.classes import distinct
-from ouda_core.inputs.frames import column_names, is_frame, is_sparse, numbers_in, with_columns
-from ouda_core.inputs.images import picture_of
+from ouda_core.inputs.frames import column_names, is_frame, is_sparse, numbers_in, of_records, with_columns
+from ouda_core.inputs.images import band_of, picture_of
+from ouda_core.inputs.levels import UNIT, raw_batch
 from ouda_core.interfaces.dataset import Dataset, Samples
 from ouda_core.support.errors import UserError
 
@@ -31,6 +32,21 @@ def holds_data(value: Any) -> bool:
     return isinstance(value, Iterable | torch.utils.data.Dataset) and not isinstance(value, str | Mapping)
 
 
+def class_names_of(source: Any) -> tuple[str, ...]:
+    """The `classes` of a data set such as `ImageFolder`, which may lie inside loaders, subsets and joins."""
+    if isinstance(names := getattr(source, "classes", None), list | tuple | np.ndarray):
+        return distinct(list(map(str, names)))
+    if isinstance(source, torch.utils.data.ConcatDataset):
+        found = set(map(class_names_of, source.datasets)) - {()}
+        if len(found) > 1:
+            raise UserError(
+                "source: its data sets have different `classes`, so their labels mean different things"
+            )
+        return found.pop() if found else ()
+    inner = getattr(source, "dataset", None)
+    return () if inner is None or inner is source or is_frame(source) else class_names_of(inner)
+
+
 def pairs(source: Any) -> Iterator[Pair]:
     """The source in batches, none of them empty."""
     empty = True
@@ -44,7 +60,7 @@ def pairs(source: Any) -> Iterator[Pair]:
 
 def _batches(source: Any) -> Iterator[Pair]:
     if _is_pair(source):
-        return _cut(source[0], _labels(source[1]))
+        return _cut(source[0], plain_labels(source[1]))
     if isinstance(source, Mapping):
         return _cut(*_labelled(source))
     if isinstance(source, str | Path | Tensor | np.ndarray) or is_frame(source) or is_sparse(source):
@@ -76,9 +92,9 @@ def _gathered(items: Iterable[Any]) -> Iterator[Pair]:
     for inputs, labels in split:
         if _is_single(labels):
             samples, each = zip((inputs, labels), *islice(split, _SAMPLES - 1), strict=True)
-            yield list(samples), _labels(each)
+            yield list(samples), plain_labels(each)
         else:
-            yield inputs, _labels(labels)
+            yield inputs, plain_labels(labels)
 
 
 def _split(item: Any) -> tuple[Any, Any]:
@@ -93,22 +109,23 @@ def _split(item: Any) -> tuple[Any, Any]:
 
 def _labelled(batch: Mapping[str, Any]) -> Pair:
     inputs, labels = _split(batch)
-    return inputs, _labels(labels)
+    return inputs, plain_labels(labels)
 
 
-def _labels(labels: Any) -> list[Any]:
+def plain_labels(labels: Any, what: str = "source") -> list[Any]:
     if isinstance(labels, Tensor):
         labels = labels.detach().cpu().tolist()
     elif hasattr(labels, "isna"):
         labels = labels.astype(object).where(labels.notna(), None)
     values = np.asarray(labels.to_numpy() if hasattr(labels, "to_numpy") else labels, object)
     if values.ndim == 0 or values.size != len(values):
-        raise UserError(f"source: each sample needs one label, but the labels have the shape {values.shape}")
+        raise UserError(f"{what}: each sample needs one label, but the labels have the shape {values.shape}")
     plain = (each.item() if hasattr(each, "item") else each for each in values.reshape(-1))
     return [None if each != each else each for each in plain]
 
 
 def _cut(inputs: Any, labels: list[Any]) -> Iterator[Pair]:
+    inputs = inputs.tocsr() if is_sparse(inputs) else inputs  # Not every format can be cut.
     one = next(iter(inputs.values()), None) if isinstance(inputs, Mapping) else inputs
     shape = tuple(getattr(one, "shape", ())) or ((len(one),) if isinstance(one, Sequence) else ())
     if shape[:1] != (len(labels),):
@@ -116,13 +133,23 @@ def _cut(inputs: Any, labels: list[Any]) -> Iterator[Pair]:
         raise UserError(f"source: each sample needs one label, but it has {found} and {len(labels)} labels")
     size = _ROWS if len(shape) == 2 and one is inputs and not isinstance(one, Tensor) else _SAMPLES
     for start in range(0, len(labels), size):
-        yield _slice(inputs, slice(start, start + size)), labels[start : start + size]
+        yield rows_of(inputs, slice(start, start + size)), labels[start : start + size]
 
 
-def _slice(inputs: Any, rows: slice) -> Any:
+def count_of(inputs: Any) -> int:
+    """How many samples a batch has; 0 for what is no batch."""
+    one = next(iter(inputs.values()), None) if isinstance(inputs, Mapping) else inputs
+    if isinstance(one, Sequence) and not isinstance(one, str):
+        return len(one)
+    return next(iter(getattr(one, "shape", ())), 0)
+
+
+def rows_of(inputs: Any, rows: slice | np.ndarray) -> Any:
     if isinstance(inputs, Mapping):
-        return {name: _slice(each, rows) for name, each in inputs.items()}
-    return inputs.tocsr()[rows] if is_sparse(inputs) else getattr(inputs, "iloc", inputs)[rows]
+        return {name: rows_of(each, rows) for name, each in inputs.items()}
+    if isinstance(inputs, Sequence) and not isinstance(rows, slice):
+        return [inputs[row] for row in rows]
+    return getattr(inputs, "iloc", inputs)[rows]
 
 
 class Held(Dataset):
@@ -131,19 +158,26 @@ class Held(Dataset):
     def __init__(self, source: Any) -> None:
         super().__init__()
         self.as_is = False
-        self._batches = [(source[0], _labels(source[1]))] if _is_pair(source) else list(pairs(source))
-        self._names = getattr(getattr(source, "dataset", source), "classes", None)
+        self._batches = [(source[0], plain_labels(source[1]))] if _is_pair(source) else list(pairs(source))
+        self._names = class_names_of(source)
 
     def read(self) -> Samples:
         first = self._batches[0][0]
+        if isinstance(first, list | tuple) and first and isinstance(first[0], Mapping):
+            first = of_records(first[:1], list(first[0]))
         columns = column_names(first) if is_frame(first) else None
         inputs = _joined([_samples(each, columns) for each, _ in self._batches])
+        pixel_range = None
         if isinstance(inputs, np.ndarray) and inputs.ndim > 2 and not self.as_is:
-            _require_raw(inputs)
+            inputs = _raw(inputs)
+            pixel_range = None if inputs.dtype == np.uint8 else UNIT
+            opened = [each for batch, _ in self._batches if isinstance(batch, list | tuple) for each in batch]
+            if band := band_of([each for each in opened if isinstance(each, Image.Image)], "source"):
+                band.require_contrast(None, "source, which may also be given as files")
         written = [label for _, labels in self._batches for label in labels]
         found = set(written) - {None}
-        if isinstance(self._names, Sequence) and found <= set(range(len(self._names))):
-            names = dict(enumerate(distinct(list(map(str, self._names)))))
+        if self._names and found <= set(range(len(self._names))):
+            names = dict(enumerate(self._names))
         else:
             order = sorted(found, key=lambda each: (isinstance(each, str), each))
             names = {
@@ -157,11 +191,12 @@ class Held(Dataset):
             columns=columns,
             notes=[f"Row {written.index(None)} (counting from 0) has none."] if None in written else [],
             as_is=self.as_is and isinstance(inputs, np.ndarray),
+            pixel_range=pixel_range,
         )
 
 
 def _samples(batch: Any, columns: Sequence[str] | None) -> np.ndarray | list[Path]:
-    if is_frame(batch):
+    if is_frame(batch := of_records(batch, columns)):
         return numbers_in(with_columns(batch, columns, "source"), "source")
     if isinstance(batch, tuple | list) and batch and all(isinstance(each, str | Path) for each in batch):
         return [Path(each).expanduser() for each in batch]
@@ -189,12 +224,17 @@ def _joined(parts: list[Any]) -> np.ndarray | list[Path]:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _require_raw(images: np.ndarray) -> None:
+def _raw(images: np.ndarray) -> np.ndarray:
     """The stream's batches are held to the same, so nothing is rescaled by a guess."""
-    if images.dtype != np.uint8 and images.dtype.kind in "iuf" and images.size:
-        low, high = images.min(), images.max()
-        if low < 0 or high > 1:
-            raise UserError(
-                f"source: images must be raw, as uint8 or as floats from 0 to 1, but these are "
-                f"{images.dtype} from {low:.3g} to {high:.3g}. Signals need a network of your own."
-            )
+    if (
+        images.dtype == np.uint8
+        or images.dtype.kind not in "iuf"
+        or not images.size
+        or np.isnan(images.min())
+    ):
+        return images
+    try:
+        return raw_batch(images, UNIT)
+    except UserError as error:
+        cause = str(error).replace("the batch is", "these are")
+        raise UserError(f"source: {cause}. Signals need a network of your own.") from None

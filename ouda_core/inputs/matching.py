@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from statistics import median_low
 from typing import Literal
@@ -11,12 +12,14 @@ import numpy as np
 
 from ouda_core.inputs.arrays import picture_notes, settle
 from ouda_core.inputs.classes import are_parts, listing, lookalikes, match_classes
-from ouda_core.inputs.images import read_image
+from ouda_core.inputs.images import band_of, read_image
 from ouda_core.inputs.wild import wild_notes
 from ouda_core.interfaces.dataset import InputSpec, Samples
 from ouda_core.support.errors import UserError
 
 _PROBED_IMAGES = 9
+# Up to so many numbers may be grades or stages.
+_FEW_CLASSES = 20
 
 
 def checked(samples: Samples, what: str) -> Samples:
@@ -36,7 +39,7 @@ def checked(samples: Samples, what: str) -> Samples:
     notes = tuple(samples.notes)
     if alike := lookalikes(samples.classes):
         notes += (f"These are separate classes, although their names are nearly alike: {listing(alike)}.",)
-    if isinstance(inputs, np.ndarray) and inputs.ndim == 2:
+    if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype != object:
         notes += tuple(wild_notes(inputs, samples.names, samples.columns))
     elif isinstance(inputs, np.ndarray) and not samples.as_is:
         notes += tuple(picture_notes(inputs))
@@ -56,10 +59,58 @@ def describe(samples: Samples) -> InputSpec:
     inputs = samples.inputs
     if isinstance(inputs, np.ndarray):
         columns = None if samples.columns is None else tuple(samples.columns)
-        return InputSpec(kind=_kind(samples), shape=inputs.shape[1:], columns=columns)
+        return InputSpec(
+            kind=_kind(samples), shape=inputs.shape[1:], columns=columns, pixel_range=samples.pixel_range
+        )
     rows = np.linspace(0, len(inputs) - 1, min(len(inputs), _PROBED_IMAGES)).astype(int).tolist()
-    heights, widths, channels = zip(*(read_image(inputs[row]).shape for row in rows), strict=True)
-    return InputSpec(kind="images", shape=(max(channels), median_low(heights), median_low(widths)))
+    shapes = (read_image(inputs[row], scaled=False).shape for row in rows)
+    heights, widths, channels = zip(*shapes, strict=True)
+    shape = (max(channels), median_low(heights), median_low(widths))
+    return InputSpec(kind="images", shape=shape, pixel_range=samples.pixel_range)
+
+
+def with_measured_range(source: Samples, spec: InputSpec) -> tuple[Samples, InputSpec]:
+    """For a model that is yet to be trained, on image files of more than eight bits."""
+    if spec.pixel_range or isinstance(source.inputs, np.ndarray):
+        return source, spec
+    if not ((band := band_of(source.inputs, "source")) and (found := band.pixel_range())):
+        return source, spec
+    note = (
+        f"The pixels run from {band.low:g} to {band.high:g}. The model reads {found[0]:g} as black and "
+        f"{found[1]:g} as white (`pixel_range` changes that)."
+    )
+    return replace(source, notes=(*source.notes, note)), spec.model_copy(update={"pixel_range": found})
+
+
+def require_scale(samples: Samples, spec: InputSpec, what: str) -> None:
+    """Image files are read on the model's scale, so that must suit them."""
+    if isinstance(samples.inputs, np.ndarray):
+        return
+    if samples.pixel_range not in (None, spec.pixel_range):
+        raise UserError(
+            f"{what}: a model reads all image files on one scale, and this one's `pixel_range` is "
+            f"{spec.pixel_range or 'not set'}. Give it once, to the source or to your `preprocessing`."
+        )
+    if band := band_of(samples.inputs, what):
+        band.require_contrast(spec.pixel_range, what)
+
+
+def require_classes(source: Samples) -> None:
+    """Refuse labels that measure something: each of their values would become a class."""
+    try:
+        values = np.array([float(name.replace(",", ".")) for name in source.classes])
+    except ValueError:
+        return
+    if source.labels is None or not isinstance(source.inputs, np.ndarray) or not np.isfinite(values).all():
+        return
+    many, rare = len(values) > _FEW_CLASSES, np.median(np.bincount(source.labels)) <= 2
+    numbered = np.ptp(values) < len(values)
+    if (many or rare) if (values % 1).any() else (many and rare and not numbered):
+        raise UserError(
+            f"source: its labels look like measurements: {len(values):,} different numbers from "
+            f"{values.min():g} to {values.max():g}, in {len(source):,} samples. ouda classifies, and does no "
+            "regression. Put the values into bins or, if they are classes, give them names."
+        )
 
 
 def conform(
@@ -74,6 +125,7 @@ def conform(
         shape = samples.inputs.shape[1:]
         if len(shape) != len(spec.shape):
             raise UserError(f"{what} has samples of shape {shape}, but the model takes {spec.shape}.")
+    require_scale(samples, spec, what)
     return replace(_with_labels(samples, classes, what, skip_unknown), classes=classes)
 
 
@@ -107,7 +159,8 @@ def _with_columns(samples: Samples, spec: InputSpec, what: str) -> Samples:
             )
         if spec.columns is None and samples.columns is None:
             return samples
-        if samples.columns is None and [f"{value:g}" for value in vectors[0]] == list(spec.columns or ()):
+        first = [f"{value:g}" if isinstance(value, Real) else value for value in vectors[0].tolist()]
+        if samples.columns is None and first == list(spec.columns or ()):
             raise UserError(f"{what} starts with the source's column names: give the table `header: true`.")
         note = "Only one of source and target names its columns, so they are matched by position."
         return replace(samples, notes=(*samples.notes, note))
@@ -172,5 +225,6 @@ def _with_labels(samples: Samples, classes: Sequence[str], what: str, skip_unkno
         inputs=inputs[kept] if isinstance(inputs, np.ndarray) else [inputs[row] for row in kept],
         labels=labels[kept],
         names=[str(row) if samples.names is None else samples.names[row] for row in kept],
+        keys=samples.keys and [samples.keys[row] for row in kept],
         notes=tuple(notes),
     )

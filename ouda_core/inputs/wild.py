@@ -28,7 +28,7 @@ def wild_notes(vectors: np.ndarray, names: Sequence[str] | None, columns: Sequen
         found = values[row, column].astype(np.float64)
         release_pages(vectors)
         beyond = np.maximum(low[column] - found, found - high[column])
-        wild = _is_fill(found) | (varied[column] & (beyond > _OTHER_SPREADS * spread[column]))
+        wild = is_fill(found) | (varied[column] & (beyond > _OTHER_SPREADS * spread[column]))
         row, column, found = row[wild] + start, column[wild], found[wild]
         firsts = np.unique(row, return_index=True)[1]
         count += len(firsts)
@@ -44,7 +44,7 @@ def wild_notes(vectors: np.ndarray, names: Sequence[str] | None, columns: Sequen
     ]
 
 
-def _is_fill(values: np.ndarray) -> np.ndarray:
+def is_fill(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) > _HUGE) | np.isin(values.astype(np.float32), np.array(_FILLS, np.float32))
 
 
@@ -59,7 +59,7 @@ def _usual_range(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     for piece in np.array_split(np.arange(len(rows)), _PIECES):
         sample[piece] = vectors[rows[piece]]
         release_pages(vectors)
-    ordered = np.sort(np.where(_is_fill(sample), np.nan, sample), axis=0)
+    ordered = np.sort(np.where(is_fill(sample), np.nan, sample), axis=0)
     ranks = np.cumsum(np.diff(ordered, axis=0, prepend=np.float32(-np.inf)) > 0, axis=0, dtype=np.int16)
     places = np.arange(sample.shape[1])
     low, high = (ordered[(ranks >= share * ranks[-1]).argmax(axis=0), places] for share in (0.1, 0.9))

@@ -16,6 +16,8 @@ class Again(Protocol):
         *,
         parameters: Mapping[str, Tensor] | None = None,
         transform: Callable[[Tensor], Tensor] | None = None,
+        track: bool = False,
+        corrected: bool = True,
     ) -> "Embedded": ...
 
 
@@ -44,7 +46,9 @@ class Embedded:
     """The samples as the network takes them: on the stream, for a memory with `replay_inputs`."""
     again: Again = field(default=_outside_a_step, repr=False)
     """`again()` passes these samples through the model once more, under the same batch-norm mode.
-    `parameters` stand in for those of `model.adapting()`, and `transform` changes the inputs first."""
+    `parameters` stand in for those of `model.adapting()`, and `transform` changes the inputs first.
+    They may also name batch norm's running statistics, which these samples enter with `track`.
+    A `transform` may keep only some samples. With `corrected=False`, they meet no `correct_layer`."""
     _computed: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, compute: Callable[["Embedded"], Result]) -> Result:

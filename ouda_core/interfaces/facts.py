@@ -23,4 +23,5 @@ class Facts:
     has_source: bool = True
     """Whether labelled source data is at hand to consolidate from."""
     estimator: bool = False
-    """Whether the model only has `predict_proba`: no gradient, and its probabilities for features."""
+    """Whether the model only gives probabilities, which are its features: an estimator of vectors, or a
+    function of pictures. It has no gradient and no layers."""

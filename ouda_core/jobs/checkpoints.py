@@ -9,11 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
-
 from ouda_core.config.document import name_of
 from ouda_core.support.errors import UserError
-from ouda_core.support.files import remove_drafts
+from ouda_core.support.files import lock_for, remove_drafts
 
 Item = TypeVar("Item")
 
@@ -78,14 +76,7 @@ class Schedule:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Keep other jobs out of a job's folder, and clear away what a killed one left half written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise UserError(f"another run is writing to {folder}") from error
-    except OSError as error:
-        raise UserError(f"{folder} cannot be used as a run folder: {error.strerror}") from error
-    with lock:
+    with lock_for("run", folder, folder / ".lock"):
         remove_drafts(folder)
         try:
             yield
@@ -100,13 +91,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
 def sole_writer_of(file: Path) -> Iterator[None]:
     """Keep other jobs from a file that grows, where their rows would mix."""
     marker = file.resolve().with_name(f".{file.resolve().name}.lock")
-    try:
-        lock = FileLock(marker).acquire(blocking=False)
-    except Timeout as error:
-        raise UserError(f"another run is writing to {file}") from error
-    except OSError as error:
-        raise UserError(f"{file} cannot be written: {error.strerror}") from error
-    with lock:
+    with lock_for("run", file, marker):
         try:
             yield
         finally:
@@ -121,10 +106,7 @@ def require_same(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
             each.startswith(("method.memories was", "method.memories.0 was", "backbone was"))
             for each in differences
         ):
-            differences.append(
-                "If ouda's defaults have changed since, give a run its folder's config.yaml, and "
-                "`ouda adapt` the earlier method that `ouda list methods` names."
-            )
+            differences.append("If ouda's defaults have changed since, CHANGELOG.md says how to go on.")
         raise UserError(
             "\n  ".join(["cannot resume, because this is not the job that was started:", *differences])
         )

@@ -3,7 +3,7 @@
 import math
 import platform
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,43 +11,38 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ouda_core.engine.arrival import Arrival
-from ouda_core.engine.engine import Engine
-from ouda_core.engine.loop import Outcome
-from ouda_core.engine.serving import serve
 from ouda_core.registry.catalogue import Observers
+from ouda_core.serving.session import Ids, Response, Session
 from ouda_core.support.versions import RESULT_FORMAT, VERSION
 
 
 @dataclass
 class Step:
     number: int
-    outcome: Outcome
+    batch: Arrival
+    reply: Response
     classes: tuple[str, ...]
-
-    @cached_property
-    def probabilities(self) -> Tensor:
-        return self.outcome.logits.softmax(1).cpu()
-
-    @cached_property
-    def source_predictions(self) -> Tensor:
-        """Set by a caller that knows them already."""
-        return self.outcome.source_logits().softmax(1).cpu().argmax(1)
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """Made on demand, as it costs the source model's answer. The caller may add to it."""
-        confidences, online = self.probabilities.max(1)
+        confidences, online = self.reply.probabilities.max(1)
         found, counts = (each.tolist() for each in torch.unique(online, return_counts=True))
-        notices = self.outcome.messages
+        notices, outcome = self.reply.notices, self.reply.outcome
+        numbers = {
+            label: {name: float(value) if math.isfinite(value) else None for name, value in own.items()}
+            for label, own in outcome.numbers.items()
+        }
         return {
             "step": self.number,
             "samples": len(online),
-            "losses": {name: float(value) for name, value in self.outcome.losses.items()},
+            "losses": {name: float(value) for name, value in outcome.losses.items()},
+            **({"numbers": numbers} if numbers else {}),
+            **({"undone": True} if outcome.undone else {}),
             "confidence": float(confidences.mean()),
-            "agreement": float((online == self.source_predictions).float().mean()),
+            "agreement": float((online == torch.from_numpy(self.batch.source_classes())).float().mean()),
             "predicted": {self.classes[each]: count for each, count in zip(found, counts, strict=True)},
             **({"notices": notices} if notices else {}),
             # Only a run has the probes that measure these, but observers count on the keys.
@@ -58,30 +53,27 @@ class Step:
 
 @dataclass
 class Driver:
-    engine: Engine
+    session: Session
     observers: Observers
     folder: Path | None = None
     """For the observers' files. Without one, the first observer to be told gets a new one."""
     steps: int = 0
-    watched: bool = True
-    """False in a run, which has an evaluator instead, and where a batch may come as the trunk's output."""
+    replies: int = 0
+    """Handed to the caller, including those of steps that then failed."""
 
     @contextmanager
-    def step(
-        self, batch: Arrival, ids: Sequence[str | None] | None = None, *, with_source: bool = False
-    ) -> Iterator[Step]:
+    def step(self, batch: Arrival, ids: Ids | None = None, *, with_source: bool = False) -> Iterator[Step]:
         """Adapt to the batch. The observers are told after the caller has written down its answers."""
-        engine = self.engine
-        outcome = serve(engine, batch, ids, with_source=with_source) if self.watched else engine.step(batch)
-        step = Step(self.steps + 1, outcome, engine.blueprint.classes)
+        with self.session.step(batch, ids, with_source=with_source) as reply:
+            self.replies += 1
+            yield (step := Step(self.steps + 1, batch, reply, self.session.engine.blueprint.classes))
+            if self.observers.listen_to("ouda_step_finished"):
+                self.observers.tell("ouda_step_finished", folder=self._made_folder(), record=step.record)
         self.steps += 1
-        yield step
-        if self.observers.listen_to("ouda_step_finished"):
-            self.observers.tell("ouda_step_finished", folder=self._made_folder(), record=step.record)
 
     def result(self, *, stream: str, samples: int, notes: list[str]) -> dict[str, Any]:
         """What can be said of any stream, with or without labels and a source."""
-        blueprint = self.engine.blueprint
+        blueprint = self.session.engine.blueprint
         return {
             "format": RESULT_FORMAT,
             "versions": {
@@ -89,7 +81,7 @@ class Driver:
                 "torch": str(torch.__version__),
                 "python": platform.python_version(),
             },
-            "device": self.engine.device.type,
+            "device": self.session.engine.device.type,
             "method": blueprint.method.label,
             "stream": stream,
             "source_used": blueprint.method.uses_source,
@@ -97,7 +89,7 @@ class Driver:
             "notes": notes,
             "steps": self.steps,
             "samples": samples,
-            **({"late_labels": labelled} if (labelled := self.engine.watch.comparison.samples) else {}),
+            **({"late_labels": labelled} if (labelled := self.session.scores.comparison.samples) else {}),
         }
 
     def finish(self, result: Mapping[str, Any]) -> None:

@@ -38,7 +38,7 @@ class Job(ABC, Generic[Item]):
 
     @abstractmethod
     def save(self) -> None:
-        """Write the engine and `progress` as a checkpoint."""
+        """Write the session and `progress` as a checkpoint."""
 
     def end(self) -> None:
         """The stream has ended, and the journals are still open."""
@@ -52,16 +52,16 @@ class Job(ABC, Generic[Item]):
             first = list(islice(items, 1))
             for name, (file, header) in self._files.items():
                 self.journals[name] = stack.enter_context(Journal(file, self.progress[name], header))
-            written = self.driver.steps
+            written = self.driver.replies
             try:
                 for item in tracked(chain(first, items), "Adapting", steps and steps - self.driver.steps):
                     self.take(item)
-                    written = self.driver.steps
+                    written = self.driver.replies
                     if schedule.due() and not schedule.stopping:
                         self._checkpoint()
             except UserError as error:
                 # After a step whose answers were not written, only the last checkpoint is sound.
-                if self.driver.steps != written:
+                if self.driver.replies != written:
                     raise
                 self._checkpoint()
                 raise UserError(f"{error}\nThe work so far is kept: add --resume to go on.") from error

@@ -45,14 +45,20 @@ def prediction_lines(
     classes: Sequence[str],
     *,
     each_class: bool = False,
+    unknown: np.ndarray | None = None,
+    keys: Sequence[str] | None = None,
 ) -> str:
-    """Rows of the CSV. With `each_class`, all probabilities follow."""
+    """Rows of the CSV. Any `unknown` score follows, with `each_class` all probabilities, and any key."""
     answers, source = probabilities.argmax(1).tolist(), source_predictions.tolist()
     shown = {each: as_text(classes[each]) for each in {*answers, *source}}
     columns = zip(names, answers, probabilities.max(1).tolist(), source, strict=True)
     rows = [
         [as_text(name), shown[answer], f"{sure:.6f}", shown[before]] for name, answer, sure, before in columns
     ]
+    for row, score in zip(rows, unknown.tolist(), strict=True) if unknown is not None else ():
+        row.append(f"{score:.4f}")
     for row, values in zip(rows, probabilities.tolist(), strict=True) if each_class else ():
         row += [f"{value:.9f}" for value in values]
+    for row, key in zip(rows, keys, strict=True) if keys else ():
+        row.append(as_text(key))
     return plain_csv_lines(rows)

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ouda_core.engine.engine import Engine
 from ouda_core.jobs.folder import JobFolder
 from ouda_core.saving.model_file import ModelFile, TruncatedModel, read_model, save_model
+from ouda_core.serving.session import Session
 from ouda_core.support.errors import UserError
 
 
@@ -27,8 +27,8 @@ class Snapshots(JobFolder):
         )
 
     def take(
-        self, step: int, engine: Engine, extra: Mapping[str, Any], tensors: Mapping[str, Tensor]
+        self, step: int, session: Session, extra: Mapping[str, Any], tensors: Mapping[str, Tensor]
     ) -> None:
-        save_model(engine, self.folder / f"step-{step:010d}.ouda", extra, tensors)
+        save_model(session, self.folder / f"step-{step:010d}.ouda", extra, tensors)
         for file in self.files()[: -self.keep]:
             file.unlink()

@@ -63,13 +63,13 @@ class Observers:
 
 
 class Registry:
-    """A plugin that fails is recorded in `broken` and leaves the others working."""
+    """A plugin goes before a built-in. One that fails is recorded in `broken`, and the others work."""
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self._listed: dict[tuple[str, str], list[Listed]] = defaultdict(list)
+        self.files = files = [*files]
         self.observers = Observers()
         self.broken: dict[str, str] = {}
-        # The built-ins come first, so that installing a plugin never changes who reads a bare path.
         for point in sorted(entry_points(group=PROJECT), key=lambda each: (each.name != PROJECT, each.name)):
             self._add(point.dist.name if point.dist else point.name, point.load)
         for file in {os.path.realpath(each): each for each in files}.values():
@@ -106,11 +106,19 @@ class Registry:
         own = [name for each, name in self._listed if each == kind]
         return list(dict.fromkeys(each for name in own for each in (self.built_in(kind, name), name)))
 
-    def find(self, kind: str, name: str) -> Listed:
+    def rivals(self, kind: str, name: str) -> list[Listed]:
+        """All that a name may mean. A discrepancy stands in for an aligner, but displaces none."""
         found = self._listed.get((kind, name), [])
-        found = [each for each in found if not each.entry.yields] or found
+        if kind != "aligner" or any(each.origin == PROJECT for each in found):
+            return found
+        others = self._listed.get(("discrepancy", name), [])
+        return found + [each for each in others if not found or each.origin == PROJECT]
+
+    def find(self, kind: str, name: str) -> Listed:
+        found = self.rivals(kind, name)
+        found = [each for each in found if each.origin != PROJECT] or found
         if not found and name.startswith(BUILT_IN):
-            rivals = self._listed.get((kind, name.removeprefix(BUILT_IN)), [])
+            rivals = self.rivals(kind, name.removeprefix(BUILT_IN))
             found = [each for each in rivals if each.origin == PROJECT]
         if len(found) > 1:
             origins = " and ".join(item.origin for item in found)
@@ -121,8 +129,8 @@ class Registry:
 
     def built_in(self, kind: str, name: str) -> str:
         """What to call a built-in: its name, or `ouda:name` if it has given way to a plugin's entry."""
-        rivals = self._listed.get((kind, name), [])
-        gave_way = len(rivals) > 1 and any(each.origin == PROJECT and each.entry.yields for each in rivals)
+        rivals = self.rivals(kind, name)
+        gave_way = len(rivals) > 1 and any(each.origin == PROJECT for each in rivals)
         return BUILT_IN + name if gave_way else name
 
     def load(self, kind: str, name: str) -> Any:
@@ -137,7 +145,8 @@ class Registry:
 
     def _why_missing(self, kind: str, name: str) -> str:
         other_kinds = [each for each, known in self._listed if known == name]
-        hint = f"it is listed under {other_kinds[0]}" if other_kinds else suggest(name, self.names(kind))
+        names = dict.fromkeys(self.names(kind) + (self.names("discrepancy") if kind == "aligner" else []))
+        hint = f"it is listed under {other_kinds[0]}" if other_kinds else suggest(name, names)
         if not other_kinds and not hint.endswith("?"):
             hint += ". If it comes from a plugin, install its package or name its file"
         broken = [f"The plugin {origin} is broken: {cause}" for origin, cause in self.broken.items()]

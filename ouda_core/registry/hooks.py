@@ -8,7 +8,7 @@ from typing import Any
 import pluggy
 
 PROJECT = "ouda"
-KINDS = ("method", "aligner", "memory", "backbone", "stream", "dataset", "discrepancy", "recipe")
+KINDS = ("method", "aligner", "memory", "backbone", "stream", "dataset", "discrepancy", "validator", "recipe")
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
@@ -27,7 +27,7 @@ class Entry:
     """
 
     kind: str
-    """One of method, aligner, memory, backbone, stream, dataset, discrepancy, recipe."""
+    """One of method, aligner, memory, backbone, stream, dataset, discrepancy, validator, recipe."""
     name: str
     """What a config calls it."""
     target: Any
@@ -38,8 +38,6 @@ class Entry:
     """One line for `ouda list`."""
     paper: str = ""
     """The title of its paper, for `ouda show`."""
-    yields: bool = False
-    """Give way to another plugin's entry of the same kind and name, so that adding this one breaks none."""
 
 
 @hookspec

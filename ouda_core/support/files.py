@@ -2,6 +2,8 @@
 
 import glob
 import os
+import stat
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,11 +11,15 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from torch import Tensor
 
 from ouda_core.support.errors import UserError
 
-FOREIGN_MODELS = (".onnx", ".ort", ".tflite", ".pb", ".h5", ".keras", ".mlmodel", ".engine", ".gguf", ".pte")
+FOREIGN_MODELS = (
+    *(".onnx", ".ort", ".tflite", ".pb", ".h5", ".keras", ".mlmodel", ".engine", ".gguf", ".pte"),
+    *(".skops", ".joblib"),
+)
 FOREIGN_TABLES = (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".json", ".jsonl", ".npy", ".npz", ".onnx")
 
 
@@ -25,16 +31,31 @@ def refuse_suffix(file: Path, foreign: tuple[str, ...], written: str) -> None:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """Yield a path to write to, which then takes the place of `file` in one move."""
+    """Yield a path to write to, which then takes the place of `file` in one move, with its permissions."""
     draft = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
+        if earlier := file.exists() and file.stat():
+            draft.touch(0o600)  # Nobody else may open it while it is written.
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
+        if earlier:
+            _copy_access(earlier, draft)
         draft.replace(file)
         _sync_folder(file.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(earlier: os.stat_result, draft: Path) -> None:
+    if sys.platform != "win32":
+        for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(draft, owner, group)
+    # What one group was allowed must not pass to another.
+    withheld = 0 if draft.stat().st_gid == earlier.st_gid else stat.S_IRWXG
+    with suppress(OSError):  # Some file systems have no permissions.
+        draft.chmod(stat.S_IMODE(earlier.st_mode) & ~withheld)
 
 
 def _sync_folder(folder: Path) -> None:
@@ -66,17 +87,31 @@ def claim(file: Path, *, overwrite: bool, way_out: str = "add --overwrite") -> N
         raise UserError(f"{file} cannot be written: {error.strerror}") from error
 
 
+def lock_for(writer: str, place: Path, marker: Path) -> AcquireReturnProxy:
+    """Hold `marker` at once, or say why this run or sweep cannot write to `place`."""
+    try:
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(marker).acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"another {writer} is writing to {place}") from error
+    except OSError as error:
+        raise UserError(f"{place} cannot be written: {error.strerror}") from error
+
+
 def write_text(file: Path, text: str) -> None:
     with replacing(file) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_tensors(file: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    # Copies, because safetensors refuses tensors that share memory or are not contiguous.
-    plain = {
+def plain_copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share memory or are not contiguous."""
+    return {
         key: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for key, tensor in tensors.items()
     }
+
+
+def write_tensors(file: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     remove_drafts(file.parent, file.name)
     with replacing(file) as draft:
-        draft.write_bytes(safetensors.torch.save(plain, metadata))
+        draft.write_bytes(safetensors.torch.save(plain_copies(tensors), metadata))

@@ -1,7 +1,5 @@
 """The adapter's own random state and grad mode, kept apart from the caller's."""
 
-import os
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -11,26 +9,9 @@ from torch import Tensor
 
 from ouda_core.support.device_trial import runs_the_defaults
 from ouda_core.support.errors import UserError
+from ouda_core.support.turns import exclusive
 
 _MPS = torch.device("mps", 0)
-
-
-@contextmanager
-def exclusive() -> Iterator[None]:
-    """One thread at a time, across all adapters: they share the global generator, and hook their trunks."""
-    with _lock:
-        yield
-
-
-def _renew_lock() -> None:
-    """The thread that held it does not live on in a forked child."""
-    global _lock
-    _lock = threading.RLock()
-
-
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def choose_device(name: str) -> torch.device:
@@ -79,6 +60,23 @@ def _forked_on_cpu() -> Iterator[None]:
         torch.set_rng_state(state)
 
 
+def _seed_accelerator(seed: int, device: torch.device) -> None:
+    if device.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Within an active `RandomState`: draw from this seed for a while, and then go on as before."""
+    with _forked_on_cpu():
+        torch.default_generator.manual_seed(seed)
+        if device.type != "cpu":
+            _seed_accelerator(seed, device)
+        yield
+
+
 class RandomState:
     """Stands in for torch's global generator while it is `active`."""
 
@@ -95,11 +93,7 @@ class RandomState:
             torch.set_rng_state(self._state)
             if on_gpu:
                 # The GPU's generator follows from the CPU's, so one state serves on any device.
-                seed = int(torch.randint(2**62, ()))
-                if device.type == "mps":
-                    torch.mps.manual_seed(seed)
-                else:
-                    torch.cuda.default_generators[device.index].manual_seed(seed)
+                _seed_accelerator(int(torch.randint(2**62, ())), device)
             yield
             if advance:
                 self._state = torch.get_rng_state()

@@ -8,11 +8,13 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ouda_core.testing.conformance import check_component, parametrize_with_checks
+from ouda_core.testing.lemmas import check_lemmas
 from ouda_core.testing.metrics import check_metric
 from ouda_core.testing.strategies import distributions, generators, hypothesis_classes, samples
 
 __all__ = [
     "check_component",
+    "check_lemmas",
     "check_metric",
     "distributions",
     "generators",

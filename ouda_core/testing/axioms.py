@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
+_MOST_WRITTEN = 600
+
 
 @dataclass(frozen=True, kw_only=True)
 class Law:
@@ -69,8 +71,10 @@ def reordered(thing: Any, order: Sequence[int]) -> Any:
 def written(thing: Any) -> str:
     """Python that builds the thing, or a number as a person would write it."""
     if isinstance(thing, Tensor):
+        if thing.numel() > _MOST_WRITTEN:
+            return f"<{len(thing)} × {thing.shape[1]} numbers from {thing.min():.2g} to {thing.max():.2g}>"
         # Through text, so that float32's 0.1 does not come out as 0.10000000149.
-        return f"torch.tensor({[[float(f'{entry:g}') for entry in row] for row in thing.tolist()]})"
+        return f"torch.tensor({[[float(str(entry)) for entry in row] for row in thing.numpy()]})"
     if isinstance(thing, Mapping):
         return "{" + ", ".join(f"{key!r}: {written(value)}" for key, value in thing.items()) + "}"
     return str(thing) if isinstance(thing, Fraction | int) else f"{thing:.7g}"

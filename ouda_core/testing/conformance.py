@@ -17,6 +17,7 @@ from ouda_core.interfaces.dataset import Dataset, InputSpec
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.stream import Stream
+from ouda_core.interfaces.validator import Validator
 from ouda_core.support.errors import UserError
 from ouda_core.testing.checks import (
     backbone_checks,
@@ -24,16 +25,19 @@ from ouda_core.testing.checks import (
     descent_checks,
     discrepancy_checks,
     hook_checks,
+    isolation_checks,
     label_checks,
     memory_checks,
+    name_checks,
     state_checks,
     stream_checks,
+    validator_checks,
 )
 from ouda_core.testing.faults import explaining, rebuilt, require
-from ouda_core.testing.metrics import check_axiom
-from ouda_core.testing.rig import Rig
+from ouda_core.testing.metrics import check_metric
+from ouda_core.testing.rig import Rig, usual_trace
 
-_KINDS = (Memory, Aligner, Backbone, Stream, Dataset, Discrepancy)
+_KINDS = (Memory, Aligner, Backbone, Stream, Dataset, Discrepancy, Validator)
 _EXAMPLES = 100
 
 
@@ -138,7 +142,8 @@ def checks_for(
     component: Component, inputs: InputSpec | None = None, any_device: bool = False
 ) -> list[Check]:
     """Only those that can fail for this component."""
-    plain = [options_survive_a_config, *_of_its_kind(component)]
+    usual_trace.cache_clear()
+    plain = [options_survive_a_config, name_checks.names_are_spelt_right, *_of_its_kind(component)]
     if any_device and isinstance(component, Memory | Aligner):
         plain.append(state_checks.stays_on_the_models_device)
     checks = [Check(each.__name__, each) for each in plain]
@@ -146,7 +151,7 @@ def checks_for(
         checks += [Check(each.__name__, partial(_on_its_task, each, inputs)) for each in _OF_A_BACKBONE]
     if isinstance(component, Discrepancy):
         for axiom in sorted(component.axioms):
-            checks.append(Check(axiom, partial(check_axiom, axiom=axiom, examples=_EXAMPLES)))
+            checks.append(Check(axiom, partial(check_metric, axioms=axiom, examples=_EXAMPLES)))
     return checks
 
 
@@ -186,13 +191,22 @@ def _of_its_kind(component: Component) -> Iterator[Callable[[Any], None]]:
         yield hook_checks.inputs_are_not_modified
         yield hook_checks.a_batch_of_one_works
         yield hook_checks.an_absent_class_works
-        yield state_checks.same_seed_same_result
+        yield isolation_checks.leaves_global_state_alone
+        yield isolation_checks.same_seed_same_result
         yield state_checks.state_survives_saving
         yield state_checks.no_hidden_state
+        yield state_checks.a_loaded_copy_holds_the_same
+        yield state_checks.parameters_descend
         yield state_checks.reset_returns_to_the_fitted_behaviour
         yield state_checks.state_is_bounded
         if _has_unchanging(component):
             yield state_checks.unchanging_tensors_do_not_change
+    elif isinstance(component, Validator):
+        yield validator_checks.gives_each_candidate_a_finite_score
+        yield validator_checks.higher_is_better
+        yield validator_checks.candidates_are_not_modified
+        yield validator_checks.same_candidates_same_scores
+        yield validator_checks.the_order_of_candidates_does_not_matter
     elif isinstance(component, Stream):
         yield stream_checks.delivers_rows_of_the_target
         yield stream_checks.same_generator_same_plan
@@ -207,6 +221,7 @@ def _of_its_kind(component: Component) -> Iterator[Callable[[Any], None]]:
     elif isinstance(component, Discrepancy) and component.compares == "samples":
         yield discrepancy_checks.compares_samples_of_any_size
         yield discrepancy_checks.samples_are_not_modified
+        yield discrepancy_checks.gradient_is_finite
         yield discrepancy_checks.same_seed_same_distance
 
 
@@ -233,6 +248,7 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
         yield descent_checks.weights_are_well_formed
     if memory.has("penalty"):
         yield hook_checks.loss_is_finite_and_differentiable
+        yield hook_checks.weight_counts_once
     if memory.has("observe"):
         yield memory_checks.observe_returns_a_notice_or_none
     if memory.has("learn_from_labels") or memory.has("keep_for_labels"):
@@ -253,6 +269,7 @@ def _of_a_memory(memory: Memory) -> Iterator[Callable[[Memory], None]]:
 
 def _of_an_aligner(aligner: Aligner) -> Iterator[Callable[[Aligner], None]]:
     yield hook_checks.loss_is_finite_and_differentiable
+    yield hook_checks.weight_counts_once
     yield hook_checks.works_with_a_recalled_reference
     if not aligner.needs_reference:
         yield hook_checks.works_without_a_reference

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.component import Component
 from ouda_core.interfaces.model import Model
 
@@ -61,6 +62,14 @@ def first_difference(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) 
         if key not in first or key not in second or not same(first[key], second[key]):
             return key.removesuffix(":number")
     return None
+
+
+def unchanged_by(call: Callable[[], Any], state: Callable[[], Mapping[str, Tensor]], message: str) -> Any:
+    """What the call returns. `message` has `{}` for the first tensor of `state` that it changes."""
+    before, result = copy_of(state()), call()
+    key = first_difference(before, state())
+    require(key is None, message.format(key))
+    return result
 
 
 def numbers_in(value: object, seen: set[int] | None = None) -> int:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache
 from statistics import median
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from ouda_core.interfaces.discrepancy import Discrepancy
 from ouda_core.support.errors import UserError, suggest
 from ouda_core.testing.axioms import LAWS, Law, reordered, written
+from ouda_core.testing.real_sizes import Limits, real_cases, shrunk
 from ouda_core.testing.search import smallest_fault
 from ouda_core.testing.strategies import distributions, generators, samples
 
@@ -24,6 +25,7 @@ Case = dict[str, Any]
 # Both are shares of the metric's own size, so that scaling a metric changes no verdict.
 _ROUNDING = 1e-5
 _ROOT_OF_ROUNDING = 3e-3
+_SMALL_FOR_EACH_LARGE = 5
 
 
 def check_metric(
@@ -32,6 +34,7 @@ def check_metric(
     *,
     examples: int = 200,
     min_rows: int | None = None,
+    max_rows: int = 256,
     width: int | None = None,
     equal_sizes: bool = False,
 ) -> None:
@@ -42,9 +45,11 @@ def check_metric(
             returns one number.
         axioms: Some of `non-negativity`, `symmetry`, `identity`, `triangle` and `permutation`. By default
             what the `Discrepancy` claims, and for a function all five.
-        examples: How many cases are tried for each axiom.
+        examples: How many small cases are tried for each axiom. A fifth as many follow at the size of real
+            batches.
         min_rows: The fewest rows that the metric accepts; by default 1, or what the `Discrepancy` declares.
-        width: The number of columns, if the metric needs a fixed one; by default 1 to 3.
+        max_rows: The most rows, for a metric that is slow on many.
+        width: The number of columns, if the metric needs a fixed one; by default from 1 to 256.
         equal_sizes: True if both samples must have as many rows.
 
     Raises:
@@ -56,7 +61,7 @@ def check_metric(
         >>> check_metric(lambda a, b: (a.mean(0) - b.mean(0)).norm(), "triangle", examples=20)
     """
     __tracebackhide__ = True
-    trial = _Trial(metric() if isinstance(metric, type) else metric, min_rows, width, equal_sizes)
+    trial = _Trial(metric() if isinstance(metric, type) else metric, min_rows, max_rows, width, equal_sizes)
     if axioms is None:
         axioms = trial.metric.axioms if isinstance(trial.metric, Discrepancy) else LAWS
     wanted = {axioms} if isinstance(axioms, str) else set(axioms)
@@ -69,24 +74,25 @@ def check_metric(
     reports = []
     for axiom in (each for each in LAWS if each in wanted):
         if fault := trial.search(axiom, examples):
-            reports.append(fault.report)
+            reports.append(fault.report(trial.name))
             if fault.unanswered:
                 break
     if reports:
         raise AssertionError("\n\n".join(reports))
 
 
-def check_axiom(discrepancy: Discrepancy, axiom: str, *, examples: int = 200) -> None:
-    """One axiom on one configured discrepancy, claimed or not."""
-    __tracebackhide__ = True
-    check_metric(discrepancy, [axiom], examples=examples)
-
-
 @dataclass(frozen=True)
 class _Fault:
-    report: str
+    headline: str
+    case: Case
+    found: list[str]
+    advice: str
     unanswered: bool = False
     """The metric gave no number, which every other axiom would only report again."""
+
+    def report(self, metric: str) -> str:
+        lines = [f"{name} = {written(thing)}" for name, thing in self.case.items()] + self.found
+        return "\n".join([f"{metric} {self.headline}", *(f"    {line}" for line in lines), self.advice])
 
 
 class _NoNumber(Exception):
@@ -94,25 +100,35 @@ class _NoNumber(Exception):
 
 
 class _Trial:
-    def __init__(self, metric: Metric, min_rows: int | None, width: int | None, equal_sizes: bool) -> None:
+    def __init__(
+        self, metric: Metric, min_rows: int | None, max_rows: int, width: int | None, equal_sizes: bool
+    ) -> None:
         if not callable(metric):
             raise UserError(f"the metric must be a function of two samples or a Discrepancy, not {metric!r}")
-        self.metric, self.width, self.equal_sizes = metric, width, equal_sizes
+        self.metric, self._usual_size = metric, cache(self._measure_size)
         self.name: str = getattr(metric, "__name__", None) or repr(metric)
         self.compares = metric.compares if isinstance(metric, Discrepancy) else "samples"
         declared = metric.min_rows if isinstance(metric, Discrepancy) else 1
-        self.min_rows = declared if min_rows is None else min_rows
+        fewest = declared if min_rows is None else min_rows
+        self.limits = Limits(fewest, max(fewest, max_rows), width, equal_sizes)
 
     def search(self, axiom: str, examples: int) -> _Fault | None:
-        return smallest_fault(self._cases(LAWS[axiom]), lambda case: self._judge(axiom, case), examples)
+        fault = smallest_fault(self._cases(LAWS[axiom]), lambda case: self._judge(axiom, case), examples)
+        if fault or self.compares != "samples":
+            return fault
+        count = math.ceil(examples / _SMALL_FOR_EACH_LARGE)
+        for case in real_cases(LAWS[axiom].names, self.limits, count, seed=list(LAWS).index(axiom)):
+            if fault := self._judge(axiom, case.samples):
+                return shrunk(case, fault, lambda each: self._judge(axiom, each.samples), self.limits)
+        return None
 
     def _cases(self, law: Law) -> st.SearchStrategy[Case]:
         names = [name for name in law.names if len(name) == 1]
         things: st.SearchStrategy[tuple[Any, ...]]
         if self.compares == "samples":
-            things = samples(
-                len(names), min_rows=self.min_rows, width=self.width, equal_sizes=self.equal_sizes
-            )
+            fewest, most, width, equal_sizes = astuple(self.limits)
+            most = min(most, fewest + 4)
+            things = samples(len(names), min_rows=fewest, max_rows=most, width=width, equal_sizes=equal_sizes)
         else:
             things = st.tuples(
                 *[distributions() if self.compares == "distributions" else generators()] * len(names)
@@ -133,23 +149,20 @@ class _Trial:
         try:
             values = self._distances(law, case)
         except _NoNumber as error:
-            return _Fault(self._report("gives no distance", case, [], str(error)), unanswered=True)
+            return _Fault("gives no distance", case, [], str(error), unanswered=True)
         if not self._is_broken(law, case, values):
             return None
         found = [f"d({a}, {b}) = {written(value)}" for (a, b), value in zip(law.pairs, values, strict=True)]
         advice = f"That is off by {written(law.excess(*values))}. {law.advice}"
         way_out = f"If it is not meant to hold, leave `{axiom}` out of `axioms`."
-        return _Fault(self._report(f"breaks `{axiom}`: {law.statement}", case, found, f"{advice}\n{way_out}"))
-
-    def _report(self, headline: str, case: Case, found: list[str], advice: str) -> str:
-        lines = [f"{name} = {written(thing)}" for name, thing in case.items()] + found
-        return "\n".join([f"{self.name} {headline}", *(f"    {line}" for line in lines), advice])
+        return _Fault(f"breaks `{axiom}`: {law.statement}", case, found, f"{advice}\n{way_out}")
 
     def _is_broken(self, law: Law, case: Case, values: list[Any]) -> bool:
         excess = law.excess(*values)
         if excess <= 0 or all(isinstance(value, Fraction | int) for value in values):
             return bool(excess > 0)
-        size = max(self._usual_size, *map(abs, values))
+        usual = self._usual_size(case["a"].shape[1]) if self.compares == "samples" else 1.0
+        size = max(usual, *map(abs, values))
         if excess <= _ROUNDING * size:
             return False
         if self.compares != "samples":
@@ -163,13 +176,10 @@ class _Trial:
             return bool(excess > _ROOT_OF_ROUNDING * size)
         return bool(law.excess(*precise) > excess / 2)
 
-    @cached_property
-    def _usual_size(self) -> float:
+    def _measure_size(self, width: int) -> float:
         """The distance of samples that plainly differ: the yardstick for a distance that should be 0."""
-        if self.compares != "samples":
-            return 1.0
         seeded = torch.Generator().manual_seed(0)
-        probes = torch.randn(5, 2, self.min_rows + 2, self.width or 2, generator=seeded, dtype=torch.float32)
+        probes = torch.randn(5, 2, self.limits.min_rows + 2, width, generator=seeded, dtype=torch.float32)
         try:
             return median(
                 abs(self._distances(LAWS["non-negativity"], {"a": a, "b": 3 * b + 3})[0]) for a, b in probes
@@ -185,7 +195,7 @@ class _Trial:
 
     def _distance(self, case: Case, first: str, second: str) -> Any:
         call = f"d({first}, {second})"
-        limits = "If it is not meant for such samples, set `min_rows`, `width` or `equal_sizes`."
+        limits = "If it is not meant for such samples, set `min_rows`, `max_rows`, `width` or `equal_sizes`."
         limits = limits if self.compares == "samples" else "It must answer every such pair."
         copies = [
             each.clone() if isinstance(each, Tensor) else dict(each) for each in (case[first], case[second])

@@ -1,9 +1,9 @@
 """A memory or an aligner in the real engine, on a tiny trained model and a short drifting stream."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,12 +21,13 @@ from ouda_core.config.settings import MethodSettings, Runtime
 from ouda_core.engine.engine import Engine
 from ouda_core.engine.source import Source
 from ouda_core.engine.undo import copy_of
-from ouda_core.interfaces.backbone import Backbone, Network
+from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.batches import Embedded, Reference
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
 from ouda_core.interfaces.state import under, within
+from ouda_core.networks.network import Network
 from ouda_core.support.files import write_tensors
 from ouda_core.support.isolation import RandomState
 from ouda_core.support.rows import Rows, held
@@ -63,7 +64,8 @@ def stream() -> list[Tensor]:
 
 
 @cache
-def _trained() -> Network:
+def _trained() -> bytes:
+    """Pickled, since loading is several times quicker than `deepcopy`."""
     with RandomState(0, CPU).active(), torch.enable_grad():
         maps = (nn.Conv2d(1, 3, 3, padding=1), nn.BatchNorm2d(3), nn.Conv2d(3, 5, 1), nn.BatchNorm2d(5))
         body = nn.Sequential(
@@ -78,14 +80,15 @@ def _trained() -> Network:
             cross_entropy(whole(inputs), labels, label_smoothing=0.1).backward()
             optimizer.step()
             optimizer.zero_grad()
-    return Network(
-        body=body, bottleneck=bottleneck, head=head, augment=lambda x: x + 0.3 * torch.randn_like(x)
-    )
+    return pickle.dumps((body, bottleneck, head))
 
 
 class _Tiny(Backbone):
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
-        return deepcopy(_trained())
+        body, bottleneck, head = pickle.loads(_trained())
+        return Network(
+            body=body, bottleneck=bottleneck, head=head, augment=lambda x: x + 0.3 * torch.randn_like(x)
+        )
 
 
 class _Mover(Aligner):
@@ -168,25 +171,25 @@ class Rig:
         )
 
     def fit(self, classes: Sequence[int] = ALL_CLASSES) -> "Rig":
-        self.engine.survey(*images(90, 100, classes, shift=0))
+        if self.engine.live.correcting:
+            self.engine.survey(*images(90, 100, classes, shift=0))
         self.engine.consolidate(self.source(classes))
         return self
 
     def step(self, inputs: Tensor) -> Trace:
         outcome = self.engine.step(self.engine.receive(inputs))
-        for memory, notice in outcome.notices:
-            if memory is None:
-                raise ArithmeticError(notice.message)
+        if outcome.undone:
+            raise ArithmeticError(outcome.notices[0][1].message)
         said = "\n".join(f"{notice.reset} {notice.message}" for _, notice in outcome.notices)
         return {"answer": outcome.logits, "notice": torch.tensor(list(said.encode()))}
 
     def predict(self, inputs: Tensor, *, fitted: bool = False) -> Tensor:
         return self.engine.answer(self.engine.receive(inputs), fitted=fitted).logits
 
-    def play(self, batches: Sequence[Tensor]) -> Trace:
+    def play(self, batches: Sequence[Tensor], first: int = 1) -> Trace:
         """All that can be seen of the component over these batches, and at their end."""
         trace: Trace = {}
-        for number, inputs in enumerate(batches, 1):
+        for number, inputs in enumerate(batches, first):
             trace |= {f"the {what} of step {number}": each for what, each in self.step(inputs).items()}
         probe = images(9, 50)[0]
         trace["the answer of `predict`"] = self.predict(probe)
@@ -209,3 +212,9 @@ class Rig:
         other.engine.take_shares(self.engine.class_counts)
         other.engine.source = self.engine.source
         return other
+
+
+@lru_cache(maxsize=1)
+def usual_trace(subject: Subject) -> Trace:
+    """Of the whole stream, undisturbed. Many checks compare with it, so it is played once for them all."""
+    return Rig(subject).fit().play(stream())

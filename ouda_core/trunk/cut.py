@@ -2,19 +2,18 @@
 
 import re
 from collections import OrderedDict
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
-from ouda_core.inputs.table import Inputs
-from ouda_core.interfaces.backbone import Network
 from ouda_core.interfaces.dataset import InputSpec
 from ouda_core.interfaces.model import Model
+from ouda_core.networks.network import ENCODER_PARTS, Network
 from ouda_core.support.errors import UserError
 
-ENCODER_PARTS = ("body", "last_stage", "bottleneck")
 _FIRST_PART = {"all": 0, "last-stage": 1, "bottleneck": 2, "norm": 0, "none": 3}
 _NORMS = (_NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 
@@ -27,18 +26,6 @@ class Cut:
     head: bool
     statistics: bool
     """Whether batch norm follows the data: within the scope, or everywhere if that is `none`."""
-
-
-def as_module(network: Network) -> nn.Sequential:
-    """The four parts as one module, which shares the network's weights."""
-    return nn.Sequential(OrderedDict((name, getattr(network, name)) for name in (*ENCODER_PARTS, "head")))
-
-
-def example_input(network: Network, inputs: InputSpec) -> Inputs:
-    if network.example is not None:
-        return network.prepare(network.example) if network.prepare else network.example
-    preprocessing = network.preprocessing
-    return torch.zeros(1, *((preprocessing.channels, *preprocessing.size) if preprocessing else inputs.shape))
 
 
 def batch_norms(module: nn.Module, cut: Cut) -> list[_BatchNorm]:
@@ -58,7 +45,7 @@ def check_cut(network: Network, cut: Cut, key: str) -> None:
     if cut.scope == "last-stage" and not list(network.last_stage.parameters()):
         raise UserError(f"{key}: this backbone has no last stage to cut at: use `bottleneck` or `all`")
     if cut.scope != "none" and not _changing(network, cut):
-        kinds = _norm_kinds(as_module(network)) if cut.scope == "norm" else ""
+        kinds = _norm_kinds(network.as_module()) if cut.scope == "norm" else ""
         if kinds:
             raise UserError(
                 f"{key}: the backbone's normalisation layers ({kinds}) have no scale or shift that "
@@ -70,7 +57,7 @@ def check_cut(network: Network, cut: Cut, key: str) -> None:
 
 def lack_of_statistics(network: Network, cut: Cut) -> str:
     """Why `batch_norms` finds none."""
-    whole = as_module(network)
+    whole = network.as_module()
     norms = [layer for layer in whole.modules() if isinstance(layer, _BatchNorm)]
     if any(layer.running_mean is not None for layer in norms):
         return f"the network's batch norm lies outside `{cut.scope}`"
@@ -88,10 +75,19 @@ def _norm_kinds(module: nn.Module) -> str:
 
 
 def split(
-    network: Network, cut: Cut, inputs: InputSpec, device: torch.device, *, autocast: bool = False
+    network: Network,
+    cut: Cut,
+    inputs: InputSpec,
+    device: torch.device,
+    *,
+    autocast: bool = False,
+    watch: AbstractContextManager[object] | None = None,
 ) -> tuple[nn.Sequential, Model]:
-    """Mark the weights that change, and end the trunk before the first part that does."""
-    whole = as_module(network).to(device).eval().requires_grad_(False)
+    """Mark the weights that change, and end the trunk before the first part that does.
+
+    The one trial pass is made within `watch`.
+    """
+    whole = network.as_module().to(device).eval().requires_grad_(False)
     for weight in _changing(network, cut):
         weight.requires_grad_(True)
     network.head.requires_grad_(cut.head)
@@ -103,8 +99,9 @@ def split(
     ]
     end = [*changes[:-1], True].index(True)
     trunk, encoder = nn.Sequential(OrderedDict(parts[:end])), nn.Sequential(OrderedDict(parts[end:]))
-    features = encoder(trunk(example_input(network, inputs).to(device)))
-    classes = network.head(features).shape[1]
+    with watch or nullcontext():
+        features = encoder(trunk(network.placed(network.trial_batch(inputs), device)))
+        classes = network.head(features).shape[1]
     model = Model(
         encoder, network.head, classes=classes, width=features.shape[1], device=device, autocast=autocast
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,15 +13,15 @@ from torch import Tensor, nn
 
 from ouda_core.config.settings import Speed
 from ouda_core.inputs.fingerprints import digests
-from ouda_core.inputs.images import read_image
-from ouda_core.inputs.prepare import Prepared
-from ouda_core.inputs.table import Inputs, Table
-from ouda_core.interfaces.backbone import Preprocessing
+from ouda_core.inputs.images import pixels_of
+from ouda_core.inputs.prepare import ReadSamples
 from ouda_core.interfaces.model import Layer
+from ouda_core.networks.network import Network
+from ouda_core.networks.table import Inputs
 from ouda_core.support.isolation import mixed_precision, plain_mode
-from ouda_core.support.own.module import UpToHead
 from ouda_core.support.progress import tracked
 from ouda_core.support.rows import Rows, held
+from ouda_core.support.turns import exclusive
 from ouda_core.trunk.cache import OutputStore, cache_folder, cache_key
 from ouda_core.trunk.folding import folded
 from ouda_core.trunk.layers import Stops, Visit
@@ -41,33 +42,28 @@ def output_folder(*, cache: bool) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def try_images(inputs: np.ndarray | Sequence[Path], what: str) -> None:
+def try_images(network: Network, inputs: ReadSamples, what: str) -> None:
     """Decode every file, as only that shows a truncated one."""
     if not isinstance(inputs, np.ndarray):
         for file in tracked(inputs, f"Reading the {what}"):
-            read_image(file)
+            pixels_of(file, network.preprocessing.pixel_range if network.preprocessing else None)
 
 
-def _may_fold(layers: nn.Module) -> bool:
-    """Weight norm and pruning write a weight at each call, and packed inputs cannot be probed with noise."""
-    computed = any(isinstance(each, nn.Conv2d) and "weight" in vars(each) for each in layers.modules())
-    return not computed and not any(isinstance(each, UpToHead) and each.packing for each in layers.children())
+def _computes_weights(layers: nn.Module) -> bool:
+    """Weight norm and pruning write a weight at each call, which folding would freeze."""
+    return any(isinstance(each, nn.Conv2d) and "weight" in vars(each) for each in layers.modules())
 
 
 class Trunk:
-    def __init__(
-        self, layers: nn.Module, preprocessing: Preprocessing | None, device: torch.device, speed: Speed
-    ) -> None:
+    def __init__(self, network: Network, layers: nn.Module, device: torch.device, speed: Speed) -> None:
+        """`layers` are the network's frozen ones."""
+        self._network = network
         self.layers = layers
-        self.preprocessing = preprocessing
         self.device = device
         self.embedded = 0
         """How many samples `over` had to compute, and did not find in the cache."""
         self._speed = speed
         self._has_weights = bool(list(layers.parameters()))
-        self._splits = not any(
-            isinstance(each, UpToHead) and each.mixes_samples for each in layers.children()
-        )
         self._folded: nn.Module | None = None
         self._stops: Stops | None = None
         self._autocasts = speed.precision == "bfloat16"
@@ -75,22 +71,21 @@ class Trunk:
     def __call__(self, inputs: Inputs, stops: Sequence[Layer] = (), visit: Visit | None = None) -> Tensor:
         """`visit` sees the values at each of the `stops`, piece by piece in the order of the samples."""
         with plain_mode(self.device):
-            if isinstance(inputs, Table):
-                table = inputs.to(self.device)
-                return self.layers(
-                    table.corrected(visit(stops[0], table.measured)) if stops and visit else table
-                )
-            if inputs.is_cpu and self.device.type == "cuda":
-                inputs = inputs.pin_memory()
-            inputs = inputs.to(self.device, non_blocking=self.device.type == "cuda")
-            if inputs.ndim == 4:
-                inputs = inputs.contiguous(memory_format=torch.channels_last)
-            if self._folded is None:
-                self._folded = folded(self.layers, inputs) if _may_fold(self.layers) else self.layers
-            if not (stops and visit):
-                return self._run(self._fastest, inputs)
-            self._stops = self._stops or Stops(self._folded, stops, autocasts=self._autocasts)
-            return self._run(partial(self._stops.run, visit), inputs)
+            placed: Any = self._network.placed(inputs, self.device)
+            if self._folded is None or (stops and self._stops is None):
+                self._prepare(placed, stops)
+            if not (stops and visit and self._stops):
+                return self._run(self._fastest, placed)
+            return self._run(partial(self._stops.run, visit), placed)
+
+    @exclusive()
+    def _prepare(self, placed: Any, stops: Sequence[Layer]) -> None:
+        """Once, even if forks ask at the same time."""
+        if self._folded is None:
+            may_fold = self._network.takes_noise and not _computes_weights(self.layers)
+            self._folded = folded(self.layers, placed) if may_fold else self.layers
+        if stops and self._stops is None:
+            self._stops = Stops(self._network, self._folded, stops)
 
     @cached_property
     def _fastest(self) -> Callable[[Tensor], Tensor]:
@@ -101,7 +96,8 @@ class Trunk:
     def _run(self, forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         if not self._has_weights:
             return forward(inputs)
-        size = max(1, _CPU_PIECE // inputs[0].numel()) if inputs.is_cpu and self._splits else len(inputs)
+        splits = inputs.is_cpu and not self._network.mixes_samples
+        size = max(1, _CPU_PIECE // inputs[0].numel()) if splits else len(inputs)
         with mixed_precision(self.device, wanted=self._autocasts):
             if len(inputs) <= size:
                 return forward(inputs).to(torch.float32, copy=True)
@@ -109,20 +105,23 @@ class Trunk:
 
     @cached_property
     def _key(self) -> str:
-        preprocessing = self.preprocessing and self.preprocessing.model_dump(mode="json")
+        network = self._network
+        preprocessing = network.preprocessing and network.preprocessing.model_dump(mode="json")
+        # An edit of `prepare` shows in what it makes of the example.
+        prepared = {"example": network.prepare(network.example)} if network.prepare else {}
         description = [repr(self.layers), preprocessing, self.device.type]
-        return cache_key(description + self._speed.departures(), self.layers.state_dict())
+        return cache_key(description + self._speed.departures(), self.layers.state_dict() | prepared)
 
-    def over(self, inputs: np.ndarray | Sequence[Path], what: str, folder: Path) -> Rows:
+    def over(self, inputs: ReadSamples, what: str, folder: Path) -> Rows:
         """The trunk's output for a data set. Every sample is read now, so a bad one shows at once."""
-        prepared = Prepared(inputs, self.preprocessing)
+        prepared = self._network.rows(inputs)
         on_demand = Rows(len(prepared), lambda rows: self(prepared.take(rows)))
         shape = tuple(on_demand.take(np.zeros(1, int)).shape[1:])
         fits = len(prepared) * int(np.prod(shape)) <= _HELD_NUMBERS
         if not self._has_weights:
             if fits:
                 return held(torch.cat([batch for _, batch in on_demand.chunks()]))
-            try_images(inputs, what)
+            try_images(self._network, inputs, what)
             return on_demand
         store = OutputStore(folder / self._key, shape)
         mapped, places, computed = store.fill(digests(inputs), on_demand.take, f"Embedding the {what}")

@@ -1,9 +1,8 @@
-"""`auto`, `track`, `mixed` and `thorough`, whose compositions depend on the model."""
+"""`auto`, `track`, `mixed`, `thorough` and `video`, whose compositions depend on the model."""
 
 from typing import Any
 
 from ouda_core import Facts
-from ouda_plugins.backbones.features import holds_measurements
 
 
 def choose(facts: Facts) -> str:
@@ -16,21 +15,27 @@ def choose(facts: Facts) -> str:
 
 
 def track(facts: Facts) -> dict[str, Any]:
-    """`moments` in the network, `prototypes` on its features and `runs` on its answers, with no gradient.
+    """Corrections of the input, inside the network and on its features, with no gradient, under the alarm.
 
-    A table gets `moments` alone: its classes overlap, so their prototypes would drift together, and
-    neighbouring rows share their errors, so they say little of each other. Your own head stays the
-    baseline, and is only corrected. `feedback` waits for late labels.
+    Pictures get `spectrum`, any network `covariances` and `prototypes`, and batch norm `moments`. A table
+    gets `columns` alone: its classes overlap, so their prototypes would drift together. So would those of
+    a signal, whose channels get `levels`. With no source there is no alarm, and only `moments` can tell a
+    drift. Your own head stays the baseline, and is only corrected. `feedback` waits for late labels.
     """
-    return {"memories": _memories(facts), "source_free": True, "earlier": "track-v1"}
+    when = "drift" if facts.has_source else "always"
+    return {"memories": _memories(facts), "source_free": True, "when": when}
 
 
 def mixed(facts: Facts) -> dict[str, Any]:
     """For classes that are known to arrive mixed: `track`, with every layer corrected and no caution."""
     usual = {each["name"]: each for each in _memories(facts)}
+    if "columns" in usual:
+        return {"memories": [usual["columns"] | {"full": True}, usual["feedback"]], "source_free": True}
     inside = [{"name": "moments", "mixed": True}] if "moments" in usual or _has_own_head(facts) else []
-    on_top = [usual["prototypes"] | {"cautious": False}] if "prototypes" in usual else []
-    return {"memories": [*inside, *on_top, usual["feedback"]], "source_free": True}
+    careless = {"spectrum": {"trust": 0}, "covariances": {"trust": 0, "margin": 0}}
+    early = [usual[name] | options for name, options in careless.items() if name in usual]
+    on_top = _following(facts) | {"cautious": False}
+    return {"memories": [*inside, on_top, *early, usual["feedback"]], "source_free": True}
 
 
 def thorough(facts: Facts) -> dict[str, Any]:
@@ -39,27 +44,37 @@ def thorough(facts: Facts) -> dict[str, Any]:
     usual = [
         each | {"head": "correct"} if each["name"] == "prototypes" else each for each in _memories(facts)
     ]
-    return {"memories": [{"name": "views"}, *usual], "source_free": True}
+    return track(facts) | {"memories": [{"name": "views"}, *usual]}
 
 
-def track_v1(facts: Facts) -> dict[str, Any]:
-    """`prototypes`, `guard` and `prior`: what `track` was, for configs that change one of these."""
-    prototypes = _prototypes(facts)
-    if holds_measurements(facts.inputs) and not _has_own_head(facts):
-        prototypes |= {"geometry": "gaussian", "head": "average", "follow": "shift"}
-    return {"memories": [prototypes, "guard", "prior"], "source_free": True}
+def video(facts: Facts) -> dict[str, Any]:
+    """`track`, with each answer leaning on its neighbours'. A single odd frame is then often overruled."""
+    return track(facts) | {"memories": [*_memories(facts), {"name": "runs"}]}
 
 
 def _memories(facts: Facts) -> list[dict[str, Any]]:
-    if facts.estimator or holds_measurements(facts.inputs):
-        return [{"name": "moments"} if facts.has_source else _prototypes(facts), {"name": "feedback"}]
+    if _is_table(facts):
+        return [{"name": "columns"}] * facts.has_source + [{"name": "feedback"}]
     inside = [] if facts.inputs.kind in ("vectors", "tokens") else [{"name": "moments"}]
-    return [
-        *inside,
-        _prototypes(facts) | {"wait": _has_own_head(facts), "gather": 16, "compact_above": 100},
-        {"name": "feedback"},
-        {"name": "runs"},
-    ]
+    if not facts.has_source:
+        return [*inside, {"name": "feedback"}]
+    if len(facts.inputs.shape) == 2 and 2 * min(facts.inputs.shape) <= max(facts.inputs.shape):
+        return [{"name": "levels"}, *inside, {"name": "feedback"}]
+    if facts.inputs.kind != "images" or len(facts.inputs.shape) != 3:
+        return [*inside, _following(facts), {"name": "feedback"}]
+    restoring = [{"name": "spectrum"}] * (facts.inputs.shape[0] in (1, 3))
+    if facts.estimator:
+        return [*restoring, {"name": "feedback"}]
+    return [*inside, _following(facts), *restoring, {"name": "covariances"}, {"name": "feedback"}]
+
+
+def _is_table(facts: Facts) -> bool:
+    return (facts.estimator and facts.inputs.kind == "vectors") or facts.inputs.holds_measurements
+
+
+def _following(facts: Facts) -> dict[str, Any]:
+    waits = _has_own_head(facts) and facts.inputs.kind not in ("vectors", "tokens")
+    return _prototypes(facts) | {"wait": waits, "rehearse": True, "gather": 16, "compact_above": 100}
 
 
 def _prototypes(facts: Facts) -> dict[str, Any]:

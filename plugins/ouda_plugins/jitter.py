@@ -4,15 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from torch import Tensor
 
 from ouda_core import Model, Preprocessing
 
 
-class JitterOptions(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class JitterOptions(BaseModel, use_attribute_docstrings=True):
     mirror: bool = True
     """Whether the augmentation may flip a picture left to right. Turn it off for characters."""
     degrade: bool = True

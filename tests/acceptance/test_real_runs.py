@@ -51,8 +51,12 @@ def test_four_classes_of_dslr_to_webcam_from_the_jpegs(real_data, tmp_path):
         next((photos / "webcam").rglob("/".join(name.split("/")[-2:]))) for name in reference["files"][rows]
     ]
     adapter = ouda_core.Adapter.load(tmp_path / "auto" / "checkpoint.ouda")
-    inputs = adapter._prepared(files)
-    features = adapter._engine.trunk(inputs).cpu()
+    engine = adapter._session.engine
+    own = engine.network.preprocessing
+    assert (own.resize, own.interpolation) == (235, "bicubic")
+    # As the reference features were prepared.
+    engine.network.preprocessing = own.model_copy(update={"resize": 256, "interpolation": "bilinear"})
+    features = engine.trunk(engine.prepare(files)).cpu()
     assert torch.cosine_similarity(features, torch.tensor(reference["x"][rows]).float()).min() > 0.999
 
 

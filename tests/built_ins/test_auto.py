@@ -1,7 +1,5 @@
 """The default on made streams, whose right answer is known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -29,7 +27,7 @@ def test_it_chooses_by_the_backbone_and_needs_no_source(backbone, label):
     assert method.settings.source_free
 
 
-@pytest.mark.parametrize("batch_size", [1, 36])
+@pytest.mark.parametrize("batch_size", [pytest.param(1, marks=pytest.mark.slow), 36])
 @pytest.mark.parametrize("course", ["constant", "growing", "sudden"])
 def test_it_follows_an_offset(fit, world, course, batch_size):
     labels, time = world.shuffled(600), np.linspace(0, 1, 600)[:, None]
@@ -40,7 +38,7 @@ def test_it_follows_an_offset(fit, world, course, batch_size):
 
 def test_it_declines_on_a_lopsided_stream_and_says_so(fit, world):
     labels = world.random.choice(10, 1000, p=[0.955] + [0.005] * 9)
-    source, adapted, notices = world.stream(fit(), world.draw(labels, 1), labels)
+    source, adapted, notices = world.stream(fit("method.when=always"), world.draw(labels, 1), labels)
     assert (source == adapted).all()
     assert len(notices) == 1
     assert "hold back" in notices[0]
@@ -52,15 +50,69 @@ def test_it_adapts_again_when_the_stream_evens_out(fit, world):
     assert adapted[-300:].mean() > source[-300:].mean() + 0.05
 
 
-def test_it_corrects_a_users_head_without_any_source(world):
-    labels = np.arange(400) % 10
-    logistic, head = LogisticRegression().fit(world.draw(labels), labels), nn.Linear(256, 10)
+def logistic_head(vectors, labels, **options):
+    logistic = LogisticRegression(**options).fit(vectors, labels)
+    head = nn.Linear(*logistic.coef_.shape[::-1])
     head.load_state_dict({"weight": torch.tensor(logistic.coef_), "bias": torch.tensor(logistic.intercept_)})
-    labels = world.shuffled(900)
-    vectors = world.draw(labels, 3)
-    source, adapted, _ = world.stream(Adapter.wrap(nn.Sequential(head), device="cpu"), vectors, labels)
-    assert (source == (logistic.predict(vectors) == labels)).all()
-    assert adapted[-300:].mean() > source[-300:].mean() + 0.05
+    return nn.Sequential(head)
+
+
+def test_it_corrects_a_users_head_and_with_no_source_only_if_asked(world):
+    taught, labels = np.arange(400) % 10, world.shuffled(900)
+    head, vectors = logistic_head(known := world.draw(taught), taught), world.draw(labels, 3)
+    for options in ({"source": (known, taught)}, {"method": "mixed"}):
+        source, adapted, _ = world.stream(Adapter.wrap(head, device="cpu", **options), vectors, labels)
+        assert adapted[-300:].mean() > source[-300:].mean() + 0.05
+    blind = Adapter.wrap(head, device="cpu")
+    answers = torch.cat([blind.step(batch) for batch in np.split(vectors, 25)])
+    torch.testing.assert_close(answers, blind.predict(vectors, adapted=False))
+    assert "Give `source`" in blind.health().notices[0]
+
+
+def test_faint_classes_are_not_given_up_for_the_topics_of_another_domain():
+    random, labels = np.random.default_rng(0), np.arange(1440) % 2
+    vectors = random.normal(size=(1440, 300)).astype(np.float32)
+    vectors[:, 0] += 3 * labels - 1.5
+    source, order = (vectors[:720], labels[:720]), 720 + random.permutation(720)
+    vectors[720:, 1] += 5 + random.choice([-8, 8], 720)
+    head, gains = logistic_head(*source, C=0.01), []
+    for method in ("auto", {"name": "auto", "memories": {"prototypes": {"rehearse": False}}}):
+        adapter = Adapter.wrap(head, source=source, method=method)
+        served = torch.cat([adapter.step(vectors[rows]) for rows in np.split(order, 20)])
+        assert adapter.health().alarm
+        both = served, adapter.predict(vectors[order], adapted=False)
+        gains.append(np.subtract(*(np.mean(each.argmax(1).numpy() == labels[order]) for each in both)))
+    assert gains[0] > -0.01
+    assert gains[1] < -0.1
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_signals_gains_are_taken_back_but_not_the_levels_of_one_class(channels_last):
+    class Loudest(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.head = nn.Linear(4, 4)
+            self.head.load_state_dict({"weight": 9 * torch.eye(4), "bias": torch.zeros(4)})
+
+        def forward(self, signals):
+            return self.head(signals.abs().mean(1 if channels_last else 2))
+
+    def signals(labels, gains=(1, 1, 1, 1)):
+        drawn = (
+            torch.randn(len(labels), 4, 64) * ((1 + torch.eye(4)[labels]) * torch.tensor(gains))[..., None]
+        )
+        return drawn.mT if channels_last else drawn
+
+    torch.manual_seed(0)
+    labels = torch.randperm(400) % 4
+    adapter = Adapter.wrap(Loudest(), source=(signals(labels), labels))
+    for batch in signals(0 * labels).split(40):
+        torch.testing.assert_close(adapter.step(batch), adapter.predict(batch, adapted=False))
+    adapter.reset()
+    drifted = signals(labels, (1.4, 0.5, 1, 1))
+    served = torch.cat([adapter.step(batch) for batch in drifted.split(40)])
+    assert (adapter.predict(drifted, adapted=False).argmax(1) == labels).float().mean() < 0.8
+    assert (served.argmax(1) == labels)[200:].float().mean() > 0.95
 
 
 @pytest.fixture(scope="module")
@@ -114,44 +166,40 @@ def test_features_of_two_classes_at_80_to_20_are_followed(world):
     adapter = Adapter.fit({"source": (world.draw(taught), taught), "device": "cpu"}, "backbone.iterations=20")
     vectors = world.draw(labels, 1)
     notices = world.stream(adapter, vectors, labels)[2]
-    assert notices == []
+    assert not any("hold back" in each for each in notices)
     assert not torch.allclose(adapter.predict(vectors), adapter.predict(vectors, adapted=False), atol=1e-3)
 
 
 def test_the_reason_for_declining_is_the_one_that_holds(fit, world):
     labels = np.repeat(np.arange(300) % 10, 3)
-    assert "repeat" in world.stream(fit(), world.draw(labels), labels)[2][0]
+    assert "repeat" in world.stream(fit("method.when=always"), world.draw(labels), labels)[2][0]
 
 
-@pytest.mark.parametrize(
-    ("override", "label", "memories"),
-    [
-        (
-            "method.memories.prototypes.horizon=60",
-            "auto → track",
-            ["moments", "prototypes", "feedback", "runs"],
-        ),
-        ("method.memories.prior.shares=stream", "auto → track-v1", ["prototypes", "guard", "prior"]),
-        ("method.memories.0.follow=shift", "auto → track-v1", ["prototypes", "guard", "prior"]),
-    ],
-)
-def test_changes_that_were_written_for_the_earlier_default_still_apply(override, label, memories):
-    method = plan_source(
-        open_config({"source": "demo/fonts", "backbone": "timm"}, [override])
-    ).blueprint.method
-    assert (method.label, [each.name for each in method.memories]) == (label, memories)
+@pytest.mark.parametrize("part", ["prototypes", "1"])
+def test_a_change_to_a_part_by_name_or_position_keeps_the_default(part):
+    config = open_config({"source": "demo/fonts", "backbone": "timm"}, [f"method.memories.{part}.horizon=60"])
+    method = plan_source(config).blueprint.method
+    assert method.label == "auto → track"
+    assert [each.name for each in method.memories] == [
+        "moments",
+        "prototypes",
+        "spectrum",
+        "covariances",
+        "feedback",
+    ]
+    assert method.memories[1].component.options.horizon == 60
 
 
-def test_so_do_changes_to_the_earlier_tune():
-    config = open_config({"source": "demo/fonts"}, ["method.memories.prior.shares=stream"])
-    assert plan_source(config).blueprint.method.memories[-1].component.options.shares == "stream"
-
-
-def test_naming_auto_for_a_model_of_the_earlier_auto_keeps_its_steps(made, target, tmp_path):
-    adapter = Adapter.fit({"source": str(made / "source.npz"), "method": "track-v1"}, "backbone.iterations=5")
-    adapter.step(target)
-    blueprint = adapter._engine.blueprint
-    adapter._engine.blueprint = replace(blueprint, method=replace(blueprint.method, names=("auto", "track")))
-    adapter.save(tmp_path / "old.ouda")
-    assert Adapter.load(tmp_path / "old.ouda", method="auto").state_dict()["steps"] == 1
-    assert Adapter.load(tmp_path / "old.ouda", method="track").state_dict()["steps"] == 0
+def test_a_network_without_batch_norm_keeps_its_answers_on_clean_pictures():
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 8, 3), nn.GroupNorm(2, 8), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten()
+    network, labels = nn.Sequential(*layers, nn.Linear(32, 3)).eval(), torch.arange(540) % 3
+    pictures = torch.randn(3, 3, 8, 8)[labels] + torch.randn(540, 3, 8, 8)
+    descent = torch.optim.Adam(network.parameters(), 0.03)
+    for _ in range(15):
+        descent.zero_grad()
+        nn.functional.cross_entropy(network(pictures[:180]), labels[:180]).backward()
+        descent.step()
+    adapter = Adapter.wrap(network, source=(pictures[:180], labels[:180]))
+    answers = torch.cat([adapter.step(batch) for batch in pictures[180:].split(36)])
+    torch.testing.assert_close(answers, network(pictures[180:]).softmax(1))

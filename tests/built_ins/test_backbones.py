@@ -10,7 +10,7 @@ from torch import nn
 from torchvision import models, transforms
 
 from ouda_core import Adapter, Facts, InputSpec, Preprocessing, UserError
-from ouda_core.inputs.prepare import Prepared
+from ouda_core.inputs.prepare import prepare_read
 from ouda_plugins.backbones.augmentation import _resample
 from ouda_plugins.backbones.auto import choose
 from ouda_plugins.backbones.timm import Timm
@@ -109,6 +109,17 @@ def test_weights_of_another_model(tmp_path):
         Timm(model="test_resnet", weights=tmp_path / "other.pt").build(PHOTOS, 3, load_weights=True)
 
 
+@pytest.mark.parametrize("model", ["test_resnet", "resnet18.tv_in1k"])
+def test_pictures_are_prepared_as_timm_does(model):
+    coarse = np.random.default_rng(0).integers(0, 256, (9, 9, 3), dtype=np.uint8)
+    picture = Image.fromarray(coarse).resize((331, 300))
+    config = timm.data.resolve_data_config(pretrained_cfg=timm.get_pretrained_cfg(model).to_dict())
+    preprocessing = Timm(model=model).build(PHOTOS, 3, load_weights=False).preprocessing
+    assert preprocessing.interpolation == config["interpolation"]
+    found = prepare_read(np.array(picture).transpose(2, 0, 1)[None], preprocessing)[0]
+    torch.testing.assert_close(found, timm.data.create_transform(**config)(picture), rtol=0, atol=0.04)
+
+
 @pytest.mark.parametrize(("height", "width"), [(90, 131), (301, 200), (50, 50)])
 def test_preprocessing_is_torchvisions(height, width, tmp_path):
     coarse = np.random.default_rng(0).integers(0, 256, (9, 9, 3), dtype=np.uint8)
@@ -116,13 +127,11 @@ def test_preprocessing_is_torchvisions(height, width, tmp_path):
     mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     steps = [transforms.Resize(80), transforms.CenterCrop(70), transforms.ToTensor()]
     expected = transforms.Compose([*steps, transforms.Normalize(mean, deviation)])(picture)
-    preprocessing = Timm(model="test_resnet", size=70).build(PHOTOS, 3, load_weights=False).preprocessing
-    assert (preprocessing.size, preprocessing.resize) == ((70, 70), 80)
     preprocessing = Preprocessing(size=(70, 70), resize=80, mean=mean, deviation=deviation)
     picture.save(tmp_path / "picture.png")
     pixels = np.array(picture).transpose(2, 0, 1)[None]
     for inputs in ([tmp_path / "picture.png"], pixels, pixels / 255):
-        found = Prepared(inputs, preprocessing).take(np.array([0]))[0]
+        found = prepare_read(inputs, preprocessing)[0]
         torch.testing.assert_close(found, expected, rtol=0, atol=1.5 / 255 / 0.224)
 
 
@@ -139,7 +148,7 @@ def test_each_embedding_trains(vectors, embedding):
     adapter = Adapter.fit(vectors, f"backbone.embedding={embedding}", "backbone.iterations=100")
     inputs, labels = np.load(vectors["source"]).values()
     assert (adapter.predict(inputs).argmax(1).numpy() == labels).mean() > 0.85
-    found = adapter._engine.embed(adapter._engine.trunk(torch.tensor(inputs))).features
+    found = adapter._session.engine.embed(adapter._session.engine.trunk(torch.tensor(inputs))).features
     assert torch.allclose(found.mean(1), torch.ones(36)) is (embedding == "softmax")
 
 
@@ -175,7 +184,7 @@ def test_only_a_networks_features_are_left_unscaled(vectors, tmp_path, width, lo
     np.savez(tmp_path / "wide.npz", x=inputs, y=[0, 1] * 3)
     adapter = Adapter.fit(vectors, f"source={tmp_path / 'wide.npz'}", f"backbone.standardise={option}")
     expected = (inputs - inputs.mean(0)) / inputs.std(0) if scaled else inputs
-    np.testing.assert_allclose(adapter._engine.trunk(torch.tensor(inputs)), expected, atol=1e-4)
+    np.testing.assert_allclose(adapter._session.engine.trunk(torch.tensor(inputs)), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("colour_side", ["source", "target"])

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.distributions import Categorical
-from torch.nn.functional import cosine_similarity, cross_entropy, normalize
+from torch.distributions import Categorical, kl_divergence
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize, unfold
 
 from ouda_core import Adapter, Preprocessing, UserError
+from ouda_core.engine.draws import Draws
 from ouda_plugins import jitter
 from ouda_plugins.memories.samples.buffer import Buffer
+from ouda_plugins.memories.samples.jigsaw import Jigsaw
 
 CLASSES, COUNT = 4, 32
 MARGIN = 0.4 * math.log(CLASSES)
@@ -147,15 +149,17 @@ def test_cotta(network, batches, confidence):
     adapter = wrap(network, {"name": "cotta", "memories": memories, "optimizer": optimizer})
     student, teacher = deepcopy(network).train(), deepcopy(network).train()
     optimizer = torch.optim.SGD(student.parameters(), 0.1)
-    random = torch.Generator().set_state(adapter.state_dict()["random"])
+    draws = Draws(0, torch.device("cpu"))
     vector, unvector = nn.utils.parameters_to_vector, nn.utils.vector_to_parameters
-    for batch in batches:
+    for step, batch in enumerate(batches):
         taught = teacher(batch.flip(3) if confidence else batch).softmax(1).detach()
         torch.testing.assert_close(adapter.step(batch), taught)
         descend(optimizer, cross_entropy(student(batch), taught))
         learnt, start = vector(student.parameters()), vector(network.parameters())
         unvector((vector(teacher.parameters()) + learnt) / 2, teacher.parameters())
-        restored = torch.rand(len(start), generator=random) < 0.3
+        draws.begin("step", step)
+        with draws.of("restore"):
+            restored = torch.rand(len(start)) < 0.3
         unvector(torch.where(restored, start, learnt), student.parameters())
     if confidence:
         assert_same(adapter, student, network)
@@ -181,6 +185,90 @@ def test_rotta(network, batches):
     assert_same(adapter, student, network)
 
 
+@pytest.mark.usefixtures("flip")
+@pytest.mark.parametrize("iterations", [1, 2])
+def test_rottas_teacher_answers_by_statistics_of_its_own(network, batches, iterations):
+    network[2] = nn.BatchNorm2d(6).eval()
+
+    def answers(rate, iterations):
+        memories = {"teacher": {"momentum": 1 - 1e-9}, "buffer": {"every": COUNT}}
+        method = {"name": "rotta", "memories": memories, "optimizer": {"learning_rate": rate}}
+        adapter = wrap(network, method | {"iterations": iterations, "statistics_horizon": 64})
+        return [adapter.step(batch) for batch in batches][-1]
+
+    torch.testing.assert_close(answers(0.5, iterations), still := answers(1e-12, 1))
+    assert (still - network(batches[-1]).softmax(1)).abs().max() > 0.1
+
+
+@pytest.mark.usefixtures("flip")
+def test_a_teacher_that_was_stored_without_statistics_takes_the_models(network, batches):
+    method = {"name": "rotta", "memories": {"buffer": {"every": COUNT}}}
+    adapter, stored = wrap(network, method), wrap(network, method)
+    for batch in batches[:2]:
+        adapter.step(batch)
+    stored.load_state_dict(
+        {key: each for key, each in adapter.state_dict().items() if "0.statistics" not in key}
+    )
+    torch.testing.assert_close(stored.predict(batches[2]), adapter.predict(batches[2]))
+    assert stored.step(batches[2]).isfinite().all()
+    assert "memories.0.statistics" in stored.state_dict()
+
+
+def test_neo(network, batches):
+    adapter, features = wrap(network, "neo"), network[:-1](torch.cat(batches)).detach()
+    forgetting = wrap(network, {"name": "neo", "memories": {"centre": {"horizon": COUNT}}})
+    adapter.step(batches[0][:5])
+    expected = network[-1](features[5:COUNT] - features[:COUNT].mean(0)).softmax(1)
+    torch.testing.assert_close(adapter.step(batches[0][5:]), expected)
+    torch.testing.assert_close(adapter.predict(batches[0][5:]), expected)
+    centred = features[:COUNT] - (1 - math.exp(-1)) * features[:COUNT].mean(0)
+    torch.testing.assert_close(forgetting.step(batches[0]), network[-1](centred).softmax(1))
+
+
+def test_deyo(network, batches, monkeypatch):
+    monkeypatch.setattr(Jigsaw, "_shuffled", lambda _, pictures: pictures.flip(3))
+    adapter = wrap(network, {"name": "deyo", "optimizer": {"learning_rate": 0.1}})
+    plain = deepcopy(network).train()
+    logits = plain(batches[0])
+    changes = logits.softmax(1) - plain(batches[0].flip(3)).softmax(1)
+    falls, doubts = changes[range(COUNT), logits.argmax(1)].detach(), entropy(logits)
+    sure, shaped = doubts < 0.5 * math.log(CLASSES), falls > 0.2
+    assert 0 < (sure & shaped).sum() < min(sure.sum(), shaped.sum())
+    weights = 1 / (doubts.detach() - MARGIN).exp() + 1 / (-falls).exp()
+    optimizer = torch.optim.SGD(plain[1].parameters(), 0.1, 0.9, nesterov=True)
+    descend(optimizer, (weights * doubts)[sure & shaped].mean())
+    adapter.step(batches[0])
+    assert_same(adapter, plain, network)
+
+
+def test_the_jigsaw_moves_whole_patches_within_each_picture():
+    torch.manual_seed(0)
+    pictures = torch.arange(3.0 * 9 * 13).view(1, 3, 9, 13).repeat(2, 1, 1, 1)
+    shuffled = Jigsaw()._shuffled(pictures)
+    before, first, second = (
+        unfold(each, (2, 3), stride=(2, 3)).T.tolist() for each in (pictures[0], *shuffled)
+    )
+    assert before != first != second
+    assert before == sorted(first) == sorted(second)
+
+
+def test_zerosiam(network, batches):
+    adapter, plain = wrap(network, "zerosiam"), deepcopy(network).train()
+    predictor = nn.Linear(24, 24, bias=False)
+    nn.init.eye_(predictor.weight)
+    groups = [{"params": plain[1].parameters(), "lr": 2.5e-3}, {"params": predictor.parameters()}]
+    optimizer = torch.optim.SGD(groups, 2.5e-2, 0.9, nesterov=True)
+    for batch in batches:
+        features = plain[:-1](batch)
+        online = Categorical(logits=plain[-1](predictor(features)))
+        fixed = Categorical(logits=plain[-1](features).detach())
+        descend(
+            optimizer, (online.entropy() + kl_divergence(online, fixed) + kl_divergence(fixed, online)).mean()
+        )
+        torch.testing.assert_close(adapter.step(batch), plain(batch).softmax(1))
+    assert_same(adapter, plain, network)
+
+
 def test_the_buffer_evens_out_the_classes_and_drops_the_doubtful(plain_model, batch, answer):
     buffer = Buffer(size=4, every=7, age_weight=0)
     buffer.setup(plain_model)
@@ -191,14 +279,18 @@ def test_the_buffer_evens_out_the_classes_and_drops_the_doubtful(plain_model, ba
     assert sorted(buffer.replay_inputs(plain_model)[0].tolist()) == [[0, 2], [0, 4], [3, 0], [5, 0]]
 
 
-def test_lame(network, batches):
-    adapter = wrap(network, "lame")
+@pytest.mark.parametrize("options", [{}, {"affinity": "knn"}])
+def test_lame(network, batches, options):
+    adapter = wrap(network, {"name": "lame", "memories": {"laplacian": options}})
     own, features = network(batches[0]).softmax(1).detach().numpy(), network[:-1](batches[0]).detach().numpy()
     features /= np.linalg.norm(features, axis=1, keepdims=True)
-    nearest = np.linalg.norm(features[:, None] - features, axis=2).argsort(1)[:, 1:6]
+    distances = np.linalg.norm(features[:, None] - features, axis=2)
+    ranks = distances.argsort(1).argsort(1)
+    gaussian = np.exp(-(distances**2) / (2 * distances[ranks == 4].mean() ** 2))
+    affinity = (ranks > 0) & (ranks <= 5) if options else gaussian
     assigned = own
     for _ in range(100):
-        assigned = own * np.exp(assigned[nearest].sum(1))
+        assigned = own * np.exp(affinity @ assigned)
         assigned /= assigned.sum(1, keepdims=True)
     assert (assigned.argmax(1) != own.argmax(1)).any()
     np.testing.assert_allclose(adapter.step(batches[0]), assigned, atol=1e-4)
@@ -236,6 +328,7 @@ def test_views_average_the_logits_from_the_first_step_on(network, batches):
 
 def test_a_filter_serves_an_aligner_that_knows_nothing_of_it(network, batches):
     method = {"aligners": ["mcc"], "source_free": True, "iterations": 1, "statistics": "source"}
+    method["optimizer"] = {"full_batch": 1}  # The two batches differ in size, and must take one step.
     filtered, plain = wrap(network, method | {"memories": ["reliable"]}), wrap(network, method)
     filtered.step(batches[0])
     plain.step(batches[0][entropy(network(batches[0])) < MARGIN])
@@ -267,7 +360,7 @@ def test_the_jitter_keeps_a_picture_in_its_range(plain_model):
     assert (changed - pictures).abs().mean() > 0.1
 
 
-@pytest.mark.parametrize("method", ["cotta", "rotta", "roid"])
+@pytest.mark.parametrize("method", ["cotta", "rotta", "roid", "deyo"])
 def test_vectors_cannot_be_jittered(vectors, method):
     with pytest.raises(UserError, match="needs grey or RGB pictures"):
         Adapter.fit(vectors, f"method={method}")

@@ -25,7 +25,7 @@ def test_it_rescues_a_tent_that_collapses(fit, world):
 def test_a_stream_of_one_class_does_not_trip_it(fit, world, label):
     labels = np.full(1000, label)
     vectors = world.blurred(world.draw(labels), 1.0)
-    method = "method.memories=[{name: prior, shares: stream}, guard]"
+    method = "method.memories=[{name: runs, shares: stream}, guard]"
     source, adapted, notices = world.stream(fit(method), vectors, labels)
     # The answers do narrow to one class, against many of the source model's.
     assert source.mean() < 0.8

@@ -80,7 +80,7 @@ def test_it_does_so_on_sorted_classes_too(wrap):
     "labels", [mixed(400), mixed(400).sort().values, (mixed(400) * (torch.arange(400) % 9 == 0))]
 )
 def test_clean_pictures_get_the_source_models_answers_in_any_order(wrap, source, labels):
-    adapter, inputs = wrap({"memories": {"runs": {"evidence": 1e9}}}, source=source), pictures(labels)
+    adapter, inputs = wrap("auto", source=source), pictures(labels)
     answers = torch.cat([adapter.step(batch) for batch in inputs.split(36)])
     torch.testing.assert_close(answers, adapter.predict(inputs, adapted=False))
 
@@ -93,7 +93,7 @@ def test_the_correction_ends_with_the_drift(wrap):
     assert torch.equal(adapter.predict(inputs), adapter.predict(inputs, adapted=False))
 
 
-def test_the_source_model_runs_on_a_quarter_unless_someone_asks(network):
+def test_the_source_model_runs_on_a_tenth_unless_someone_asks(network):
     passes = []
 
     class Counted(nn.Sequential):
@@ -105,7 +105,7 @@ def test_the_source_model_runs_on_a_quarter_unless_someone_asks(network):
     adapter.step(pictures(mixed(36), faded=True))
     passes.clear()
     adapter.step(pictures(mixed(36), faded=True))
-    assert passes == [36, 9]
+    assert passes == [36, 3]
 
 
 def test_mixed_gives_a_first_batch_what_batch_statistics_give(wrap):
@@ -195,7 +195,7 @@ def test_another_mix_of_a_tables_classes_is_left_alone(table, labels):
     assert after == pytest.approx(before, abs=0.005)
 
 
-@pytest.mark.parametrize("batch_size", [1, 36])
+@pytest.mark.parametrize("batch_size", [pytest.param(1, marks=pytest.mark.slow), 36])
 @pytest.mark.parametrize("fill", [-999, 9.97e30])
 def test_fill_values_do_not_move_the_other_rows_answers(table, batch_size, fill):
     labels = lopsided(600)

@@ -14,7 +14,7 @@ from torch import nn
 from torchvision import models
 
 from ouda_core import Adapter, InputSpec, Preprocessing, UserError
-from ouda_core.inputs.prepare import Prepared
+from ouda_core.inputs.prepare import prepare_read
 from ouda_plugins.backbones import torchvision as torchvision_backbone
 from ouda_plugins.backbones.timm import Timm
 from ouda_plugins.backbones.torchvision import Torchvision
@@ -90,7 +90,7 @@ def test_pictures_are_prepared_by_the_weights_own_transforms(options, published,
     picture = Image.fromarray(coarse).resize((130, 90))
     picture.save(file := tmp_path / "picture.png")
     preprocessing = Torchvision(**options).build(PHOTOS, 3, load_weights=False).preprocessing
-    found = Prepared([file], preprocessing).take(np.array([0]))[0]
+    found = prepare_read([file], preprocessing)[0]
     torch.testing.assert_close(found, published.transforms()(picture), rtol=0, atol=1.5 / 255 / 0.224)
 
 

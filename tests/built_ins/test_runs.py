@@ -24,6 +24,14 @@ def test_it_changes_nothing_where_the_order_is_random(fit, world, shares):
     assert notices == []
 
 
+def test_it_can_favour_common_classes(plain_model, batch, answer):
+    runs, seen = Runs(shares="stream"), batch([[1, 0]] * 8 + [[0, 1]] * 2)
+    runs.setup(plain_model)
+    runs.observe(plain_model, seen, answer(seen.logits))
+    refined = runs.refine(plain_model, batch([[0, 0]]), answer(torch.zeros(1, 2), "predict"))
+    assert refined.softmax(1)[0].tolist() == pytest.approx([9 / 12, 3 / 12])
+
+
 def test_within_runs_it_gives_the_posterior_of_a_hidden_markov_model(plain_model, batch, answer):
     runs, shares = Runs(stay=0.8, evidence=30), torch.tensor([0.7, 0.3])
     plain_model.shares = shares

@@ -1,14 +1,16 @@
+from types import SimpleNamespace
+
 import numpy as np
-import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn.functional import normalize
 
+from ouda_core import Adapter
 from ouda_plugins.memories.average import Average
 from ouda_plugins.memories.bank import Bank
 from ouda_plugins.memories.parts.class_scores import class_scores
 from ouda_plugins.memories.parts.geometry import Gaussian, Geometry
-from ouda_plugins.memories.prior import Prior
+from ouda_plugins.memories.parts.linear_head import head_weights
 
 
 def test_the_bank_starts_from_the_head_and_keeps_the_surest_of_each_class(plain_model, batch, answer):
@@ -58,31 +60,6 @@ def test_the_average_follows_the_weights(plain_model, batch, answer):
     assert average.refine(plain_model, seen, answer(seen.logits)).tolist() == [[2, 0]]
 
 
-@pytest.mark.parametrize("batch_size", [1, 36])
-def test_the_prior_mends_errors_within_runs_and_says_so(fit, world, batch_size):
-    labels = np.repeat(world.random.permutation(10), 30)
-    vectors = world.blurred(world.draw(labels), 0.8)
-    source, adapted, notices = world.stream(fit("method.memories=[prior]"), vectors, labels, batch_size)
-    assert adapted.mean() > source.mean() + 0.08
-    assert any("runs" in notice for notice in notices)
-
-
-@pytest.mark.parametrize("shares", [[0.1] * 10, [0.955] + [0.005] * 9])
-def test_the_prior_changes_nothing_where_the_order_is_random(fit, world, shares):
-    labels = world.random.choice(10, 1500, p=shares)
-    source, adapted, notices = world.stream(fit("method.memories=[prior]"), world.draw(labels, 1), labels)
-    assert (source == adapted).all()
-    assert notices == []
-
-
-def test_the_prior_can_favour_common_classes(plain_model, batch, answer):
-    prior, seen = Prior(shares="stream"), batch([[1, 0]] * 8 + [[0, 1]] * 2)
-    prior.setup(plain_model)
-    prior.observe(plain_model, seen, answer(seen.logits))
-    refined = prior.refine(plain_model, batch([[0, 0]]), answer(torch.zeros(1, 2), "predict"))
-    assert refined.softmax(1)[0].tolist() == pytest.approx([9 / 12, 3 / 12])
-
-
 def test_a_step_whitens_its_batch_once(fit, world, monkeypatch):
     adapter, place, calls = fit("method={memories: [prototypes], source_free: true}"), Geometry.place, []
     monkeypatch.setattr(
@@ -91,3 +68,24 @@ def test_a_step_whitens_its_batch_once(fit, world, monkeypatch):
     for _ in range(3):
         adapter.step(world.draw(world.shuffled(72)))
     assert calls.count(72) == 3
+
+
+def test_prototypes_answer_a_large_batch_in_pieces_as_they_do_whole(monkeypatch):
+    torch.manual_seed(0)
+    centres, labels = torch.randn(3, 300), torch.arange(150) % 3
+    head = torch.nn.Linear(300, 3, bias=False)
+    head.load_state_dict({"weight": centres / 100})
+    method = {"memories": [{"name": "prototypes", "head": "correct"}], "source_free": True}
+    source = centres[labels] + torch.randn(150, 300), labels
+    whole = Adapter.wrap(torch.nn.Sequential(head), source=source, method=method)
+    split, batch = whole.fork(), source[0][torch.randperm(150)] + torch.randn(300)
+    expected = whole.step(batch).log()
+    assert not torch.allclose(expected, whole.predict(batch, adapted=False).log(), atol=0.1)
+    monkeypatch.setattr("ouda_plugins.memories.parts.pieces._NUMBERS", 7 * 300)
+    torch.testing.assert_close(split.step(batch).log(), expected, atol=1e-3, rtol=0)
+
+
+def test_a_wide_heads_weights_are_found_exactly():
+    head = torch.nn.Linear(600, 3)
+    model = SimpleNamespace(head=head, width=600, device="cpu")
+    torch.testing.assert_close(head_weights(model), head.weight)

@@ -34,14 +34,6 @@ def test_listing_needs_neither_torch_nor_a_unicode_terminal(word, expected):
     assert expected.encode() in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("method", "warned"), [("{name: mcc, memories: [gmm]}", True), ("sdaup", False), ("mcc-sfd", False)]
-)
-def test_check_warns_of_hard_descent_on_a_recalled_reference(ouda, file, method, warned):
-    status, output, _ = ouda("check", file, f"method={method}")
-    assert (status, "below source-only" in output) == (0, warned)
-
-
 def test_run_prints_the_accuracies_and_keeps_earlier_runs(ouda, file):
     status, output, _ = ouda("run", file)
     assert status == 0

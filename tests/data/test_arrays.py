@@ -42,8 +42,13 @@ def test_labels(read, class_names, y, classes, expected):
     assert np.array_equal(samples.inputs, X)
 
 
-def test_a_doubtful_start_of_the_labels_is_said(read):
-    assert "count from 0" in read(x=X, y=[1, 2, 2], classes=["a", "b", "c"]).notes[0]
+def test_a_doubtful_start_of_the_labels_comes_from_the_source_or_the_user(read, class_names):
+    classes = ["a", "b", "c"]
+    with pytest.raises(UserError, match=r"1 may be `a` or `b`.*first_label"):
+        read(x=X, y=[1, 2, 2], classes=classes)
+    for y, expected in (([0, 1, 2], ["b", "c", "c"]), ([1, 2, 3], ["a", "b", "b"])):
+        adopted = Arrays(path="b.npz").adopt(read(x=X, y=y, classes=classes).remembered)
+        assert class_names(read(adopted, x=X, y=[1, 2, 2], classes=classes)) == expected
 
 
 def test_files_name_the_samples_and_stray_labels_are_pointed_out(read):

@@ -7,11 +7,8 @@ from pkgutil import resolve_name
 
 import pytest
 
-from ouda_core.config.components import Resolver
-from ouda_core.config.document import Document
 from ouda_core.config.plan import plan_run
 from ouda_core.config.reading import open_config
-from ouda_core.registry.catalogue import Registry
 
 PROJECT = Path(__file__).parents[2]
 PAGE = (PROJECT / "docs/data.md").read_text(encoding="utf-8")
@@ -34,6 +31,9 @@ DATASETS = {name: resolve_name(entry["target"]) for name, entry in REGISTRY.item
         ("a.txt", "1 2.jpg 3", ["list"]),
         ("a.txt", "1 2 3", ["table"]),
         ("a.dat", "1 1:2 2:3", ["libsvm"]),
+        ("a1a.t", "1 1:2 2:3", ["libsvm"]),
+        ("iris.scale", "1 1:2 2:3", ["libsvm"]),
+        ("a.log", "1 2 3", []),
         ("a.dat", "some words", []),
         ("a.mat", "", ["arrays"]),
         ("a.xlsx", "", ["table"]),
@@ -73,15 +73,3 @@ def test_the_examples_read(tree, monkeypatch, class_names):
         (root / "example.yaml").write_text(example)
         (target,) = plan_run(open_config("example.yaml", [])).targets
         assert class_names(target.samples) == ["mug", "pen"]
-
-
-@pytest.mark.parametrize(("file", "expected"), [("a.mat", "mine"), ("a.npz", "arrays")])
-def test_a_plugin_keeps_its_matlab_files(tmp_path, file, expected):
-    (tmp_path / file).touch()
-    (tmp_path / "mine.py").write_text(
-        "from ouda_core import Entry, hookimpl\n"
-        "from ouda_plugins.datasets.arrays import Arrays\n"
-        "ouda_register = hookimpl(lambda: [Entry('dataset', 'mine', Arrays, 'Mine')])"
-    )
-    resolver = Resolver(Document.of({}), Registry([tmp_path / "mine.py"]))
-    assert resolver.dataset(str(tmp_path / file), ("source",)).name == expected

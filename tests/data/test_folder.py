@@ -66,7 +66,12 @@ def test_domains_are_not_taken_for_classes(tree):
 def test_images_that_are_left_out_are_counted(tree):
     root = tree("preview.png", "mug/a.jpg", "pen/a.jpg")
     (root / "mug/b.HEIC").write_bytes(b"x")
-    samples = Folder(path=root).read()
+    (root / "mug/a.CR2").write_bytes(b"x")
+    with pytest.raises(
+        UserError, match=r"1 images in formats that are not read: `mug/b.HEIC`.*skip_unreadable"
+    ):
+        Folder(path=root).read()
+    samples = Folder(path=root, skip_unreadable=True).read()
     assert samples.names == ["mug/a.jpg", "pen/a.jpg"]
     assert "mug/b.HEIC" in samples.notes[0]
     assert "preview.png" in samples.notes[1]

@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from ouda_core import UserError, read_image
 from ouda_core.inputs.images import picture_of
@@ -32,7 +32,8 @@ def test_formats(tmp_path, suffix):
         ("I;16", 100 * 257, "png", {}, [100]),
         ("I;16", 200, "tif", {}, [1]),
         ("I;16B", 100 * 257, "tif", {}, [100]),
-        ("I", 100 * 257, "tif", {}, [100]),
+        ("I", 100 * 257, "pgm", {}, [100]),
+        ("F", 1.02, "tif", {}, [255]),
         ("F", 0.2, "tif", {}, [51]),
     ],
 )
@@ -61,7 +62,7 @@ def test_an_open_image_is_left_as_it_is():
     assert image.size == (6, 4)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "gif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "gif", "tif"])
 @pytest.mark.parametrize("kept", [0, 0.002, 0.6])
 def test_a_truncated_or_empty_file_is_named(tmp_path, suffix, kept):
     path = tmp_path / f"cut.{suffix}"
@@ -85,3 +86,15 @@ def test_too_many_pixels_are_refused_from_the_header(tree, side):
     path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     with pytest.raises(UserError, match="limit of 150,000,000 pixels"):
         read_image(path)
+
+
+@pytest.mark.parametrize(("bands", "bits", "kind"), [(13, 16, 1), (3, 32, 3), (1, 64, 3)])
+def test_a_sound_tiff_that_is_not_read_is_not_called_damaged(tmp_path, bands, bits, kind):
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    for tag, value in {256: 2, 257: 2, 258: (bits,) * bands, 262: 1, 273: 0, 277: bands, 339: kind}.items():
+        tags[tag] = value
+    with (tmp_path / "a.tif").open("wb") as file:
+        tags.save(file)
+        file.write(bytes(4 * bands * bits // 8))
+    with pytest.raises(UserError, match=rf"a\.tif: it is a TIFF with {bands} bands? of {bits} bits"):
+        read_image(tmp_path / "a.tif")

@@ -47,6 +47,20 @@ def test_labels_that_might_be_out_of_step_are_refused(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("pen\n\nmug\n", ["pen", None, "mug"]),
+        ("kind\npen\n\nmug\n", ["pen", None, "mug"]),
+        ("Labels of May\nlabel,note\n,\npen,\n,\n", [None, "pen", None]),
+        ("pen\n\nmug\n\n", ["pen", None, "mug"]),
+        ("pen\n\nmug\n\npen\n\n", ["pen", "mug", "pen"]),
+    ],
+)
+def test_empty_rows_keep_each_label_with_its_sample(read, class_names, text, expected):
+    assert class_names(read(text)) == expected
+
+
 def test_labels_beside_a_npy(tmp_path, class_names):
     np.save(tmp_path / "noise.npy", np.zeros((3, 4, 4, 3), np.uint8))
     np.save(tmp_path / "labels.npy", [7, np.nan, 2])

@@ -111,7 +111,7 @@ def test_columns_are_matched_by_name(read, fitted):
         ("a;b\n1.234;1,5", {"decimal_comma": True}, r"`1\.234` has a point"),
         (CLEAN.replace("depth", "width"), {}, "more than one column named `width`"),
         (CLEAN.replace("depth", "class"), {}, "any of `class`, `label`"),
-        (CLEAN, {"label": "Label"}, "did you mean `label`"),
+        (CLEAN, {"label": "labell"}, "did you mean `label`"),
         (CLEAN, {"id": "serial"}, "no column `serial`"),
         ("width,target\n1,0.37", {}, "looks like a measurement"),
         ("width,label\n", {}, "no rows"),
@@ -179,3 +179,11 @@ def test_a_long_table_keeps_its_line_numbers(read):
     assert read("a,b\n" + "".join(rows)).inputs.sum(axis=0).tolist() == [sum(range(9000)), 4500]
     with pytest.raises(UserError, match="line 9003, column `a`"):
         read("a,b\n\n" + "".join(rows) + "x,1")
+
+
+def test_a_measurement_with_a_name_of_ids_is_a_feature(read):
+    source = read("index,width,label\n1.33,1,mug\n1.52,2,pen\n1.47,3,pen\n")
+    assert (source.columns, source.remembered) == (["index", "width"], {"keep": ["index"]})
+    assert read("index,width\n1.33,1\n", keep=["index"]).columns == ["index", "width"]
+    assert read("index,width\n0.5,1\n1.0,2\n1.5,2\n").names == ["0.5", "1.0", "1.5"]
+    assert "`keep`" in read("index,width\n" + "3,1\n7,2\n" * 3).notes[0]

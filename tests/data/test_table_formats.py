@@ -98,12 +98,31 @@ def test_a_workbook_that_cannot_be_read(tmp_path, read, monkeypatch):
         ARFF.replace("mug\n", "mug,\n").replace("x'\n", "x',\n"),
         ARFF.replace(",", ", "),
         ARFF.replace("'", '"'),
+        ARFF.replace("mug\n", "mug % Ann's, checked\n").replace("REAL", "REAL % in cm"),
+        ARFF.replace("0.25,1e3,", "0.25 , 1e3,\t"),
     ],
 )
 def test_arff(read, class_names, text):
     samples = read(text, "a.arff")
     assert (samples.inputs.tolist(), samples.columns) == (VALUES, ["width", "mean depth"])
     assert class_names(samples) == ["mug", "größe x"]
+
+
+def test_arff_with_dates_strings_and_escaped_quotes(read, class_names):
+    text = r"""@relation r
+@attribute day date
+@attribute name string
+@attribute 'it\'s' numeric
+@attribute kind {'men\'s',"5\" nail",'50%, or so'}
+@data
+2024-06-01T10:00:00,'a, b',1,'men\'s'
+'2024-06-02 10:00',O'Neil,2,'5" nail'
+?,c,3,'50%, or so' % checked
+"""
+    samples = read(text, "a.arff", ignore=["day"])
+    assert (samples.inputs.tolist(), samples.columns) == ([[1], [2], [3]], ["it's"])
+    assert samples.names == ["a, b", "O'Neil", "c"]
+    assert class_names(samples) == ["men's", '5" nail', "50%, or so"]
 
 
 def test_arff_with_an_unknown_class(read, class_names):
@@ -134,11 +153,11 @@ def test_libsvm_leaves_zeros_out(read, class_names):
     ("text", "name", "message"),
     [
         (ARFF + "1,?,mug", "a.arff", r"line 12, column `mean depth`: `\?` is not a number"),
-        (ARFF + "1,1,pen\n1,1,mug", "a.arff", "line 12: pen value not in"),
-        (ARFF + "1,1", "a.arff", "line 12: the row has too few values"),
-        (ARFF + "1,1,mug,1", "a.arff", "line 12: the row has more than the 3 attributes"),
+        (ARFF + "1,1,pen\n1,1,mug", "a.arff", "line 12: `pen` is none of"),
+        (ARFF + "1,1", "a.arff", "line 12: the row has 2 values for 3"),
+        (ARFF + "1,1,mug,1", "a.arff", "line 12: the row has 4 values for 3"),
         (ARFF + "{0 1}", "a.arff", "line 12: sparse ARFF"),
-        (ARFF.replace("REAL", "string"), "a.arff", "`string` attribute"),
+        (ARFF + "1,1,'mug", "a.arff", "line 12: a quote is left open"),
         ("", "a.arff", "no line `@data`"),
         (SVM + "\n1 1:x\n" + SVM, "a.dat", "line 4: could not convert"),
         (SVM + "1 2:1 1:1", "a.dat", "line 3: .*rising indices"),

@@ -155,6 +155,18 @@ def ouda_register():
 """
 
 
+def test_export_refuses_weights_that_lack_the_adaptation(cli, made):
+    source = np.load(made / "source.npz")
+    np.savez("far.npz", x=np.tile(source["x"], (3, 1)) + 20)
+    cli("fit", f"source={made / 'source.npz'}", *QUICK, "--out", "a.ouda")
+    cli("adapt", "a.ouda", "far.npz", "--out", "a.csv", "--save", "b.ouda")
+    for name in ("w.pt", "w.safetensors"):
+        assert ".onnx" in cli("export", "b.ouda", "--out", name, status=2).err
+        assert not Path(name).exists()
+    cli("reset", "b.ouda", "--out", "c.ouda")
+    cli("export", "c.ouda", "--out", "w.pt")
+
+
 def test_export_says_what_lives_in_memories(cli, made):
     Path("mine.py").write_text(REFINING)
     method = "method={memories: [sharpens], source_free: true}"
@@ -214,9 +226,10 @@ def test_standard_input_is_neither_reordered_nor_read_without_bound(cli, image_m
     assert "0 answers" in cli(*words, "stream=ordered").out
 
 
+@pytest.mark.slow
 def test_a_longer_input_takes_no_more_memory(cli, model):
     peaks = []
-    for count in (200, 8000, 13000):  # The last two are longer than what is read ahead.
+    for count in (200, 8000, 33000):  # The last two are longer than what is read ahead.
         np.save(f"{count}.npy", np.ones((count, 6), np.float32))
         tracemalloc.start()
         cli(
@@ -231,4 +244,4 @@ def test_a_longer_input_takes_no_more_memory(cli, model):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     # The stream's plan takes 16 bytes for each sample; a kept row or name would take over 50.
-    assert peaks[2] - peaks[1] < 5000 * 32
+    assert peaks[2] - peaks[1] < 25000 * 32

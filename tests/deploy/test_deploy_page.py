@@ -17,7 +17,8 @@ OWN = (
     .partition("## A PyTorch network")[2]
     .partition("\n## ")
 )
-PAGE = (DOCS / "deploy.md").read_text(encoding="utf-8") + OWN[0]
+WHOLE = (DOCS / "deploy.md").read_text(encoding="utf-8") + OWN[0]
+PAGE = re.sub(r"(?s)## Many devices.*?\n(?=## )", "", WHOLE)  # test_by_key.py runs that.
 QUICK = ["backbone.iterations=20", "backbone.size=8", "backbone.widths=[4, 4, 4]", "backbone.batch_size=8"]
 MY_MODEL = """
 from collections import OrderedDict
@@ -59,4 +60,4 @@ def test_the_page_runs(cli, made, frames, rows, monkeypatch):
 
 def test_the_page_names_every_setting_of_a_job():
     flags = {"source": "--source", "plugins": "--plugin"}
-    assert [name for name in JobSettings.model_fields if f"`{flags.get(name, name)}" not in PAGE] == []
+    assert [name for name in JobSettings.model_fields if f"`{flags.get(name, name)}" not in WHOLE] == []

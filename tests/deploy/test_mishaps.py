@@ -58,3 +58,11 @@ def test_naming_the_models_own_method_changes_nothing(tmp_path, method):
     Adapter.fit({"source": str(tmp_path / "s.npz")}, "backbone.iterations=20").save(tmp_path / "m.ouda")
     plain, named = Adapter.load(tmp_path / "m.ouda"), Adapter.load(tmp_path / "m.ouda", method=method)
     assert named.step(vectors + 1).equal(plain.step(vectors + 1))
+
+
+def test_answers_that_are_overwritten_stay_private(cli, model, made):
+    (out := Path("a.csv")).write_text("earlier")
+    out.chmod(0o600)
+    before = out.stat().st_mode
+    cli("adapt", model, made / "target.npz", "--out", out, "--overwrite")
+    assert (out.stat().st_mode, out.read_text()[:6]) == (before, "sample")

@@ -40,7 +40,8 @@ def undocumented(model, pages):
         for span in re.findall(r"`([^`\n]+)`", page)
         for word in re.findall(r"\w+", span)
     }
-    return sorted(set(model.model_fields) - named)
+    # The config reference explains the `weight` that every part has.
+    return sorted(set(model.model_fields) - named - {"weight"})
 
 
 @pytest.mark.parametrize("kind", ["aligner", "memory", "stream", "backbone"])

@@ -20,7 +20,7 @@ PAGES = {
 }
 REGISTRY = Registry()
 ALIGNERS, MEMORIES = ("dann", "cdan", "mcc"), ("sfd", "gmm", "ewc")
-FIELD = ("eata", "sar", "cotta", "rotta", "roid", "lame", "shot")
+FIELD = ("eata", "sar", "cotta", "rotta", "roid", "lame", "shot", "neo", "deyo", "zerosiam")
 
 
 def configs(page):
@@ -123,6 +123,8 @@ def options_of(kind, name):
                 "cotta": "teacher",
                 "rotta": "buffer",
                 "lame": "laplacian",
+                "neo": "centre",
+                "deyo": "jigsaw",
                 "shot": "centroids",
             }.items()
         ),

@@ -39,6 +39,8 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     names = {
         "network": network,
         "source": pictures(300, 0),
+        "log": night,
+        "checked": [name if row % 2 else None for row, name in enumerate(CLASSES[truth])],
         "daytime": np.split(pictures(120, 1)[0], 4),
         "dusk": np.split(pictures(120, 2, red=3)[0], 4),
         "night": zip(np.split(np.arange(120), 4), np.split(night, 4), strict=True),
@@ -55,17 +57,19 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     door, yard = (client.get(f"/{name}/health").json() for name in ("door", "yard"))
     assert (door["alarm"], door["served_accuracy"], yard["alarm"], yard["samples"]) == (True, 100, False, 0)
     assert client.post("/door/answers", json={"inputs": [[1, "a"]]}).status_code == 422
+    assert 'ouda_alarm{key="door"} 1.0\nouda_alarm{key="yard"} 0.0' in client.get("/metrics").text
     assert client.get("/roof/health").status_code == 404
 
 
 def test_the_commands_run(cli, made, target):
     Adapter.fit({"source": str(made / "source.npz")}, "backbone.iterations=20").save("model.ouda")
-    for day in ("monday", "tuesday"):
+    for day in ("sunday", "monday", "tuesday"):
         lines = [f"{day}{row}," + ",".join(map(str, values)) for row, values in enumerate(target)]
         Path(f"{day}.csv").write_text("\n".join(["id,a,b,c,d,e,f", *lines]))
     Path("checked.csv").write_text("sample,label\nmonday1,cat\nmonday2,dog\n")
     (block,) = re.findall(r"```sh\n(.*?)```", PAGE, re.S)
-    said = [cli(*shlex.split(line)[1:]).out for line in block.splitlines()]
+    replayed, *said = [cli(*shlex.split(line)[1:]).out for line in block.splitlines()]
+    assert "41 samples" in replayed
     assert ["2 late labels" in each for each in said] == [False, False, True, True, True]
     assert "On 2 labelled samples" in said[1]
     Path("other.csv").write_text("frame,truth,by\nmonday1,cat,A\nmonday2,dog,B\n")

@@ -87,7 +87,7 @@ def test_one_step_is_the_loop_of_the_concepts_page(vectors):
         "source_free": False,
         "optimizer": optimizer,
     }
-    adapter, twin = Adapter.fit(vectors), Adapter.fit(vectors)._engine
+    adapter, twin = Adapter.fit(vectors), Adapter.fit(vectors)._session.engine
     source, batch = np.load(vectors["source"]), torch.tensor(np.load(vectors["target"])["x"][:8])
     model, mcc = twin.live.model, twin.live.aligners[0]
     inputs, labels, outputs = (

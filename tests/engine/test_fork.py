@@ -11,14 +11,14 @@ def test_a_fork_is_an_adapter_of_its_own(method, fit, frames, same, tmp_path):
     parent, alone = fit(method, images=True), fit(method, images=True)
     for each in (parent, alone):
         each.step(frames[:8], ids=range(8))
-    before, weights, fork = parent.state_dict(), parent.export(), parent.fork()
+    before, answers, fork = parent.state_dict(), parent.predict(frames), parent.fork()
     for each in (fork, alone):
         each.learn(range(8), ["cat"] * 8)
     assert torch.equal(fork.step(frames[8:]), alone.step(frames[8:]))
     assert same(fork.state_dict(), alone.state_dict())
-    assert same(fork.export(), alone.export())
+    assert torch.equal(fork.predict(frames), alone.predict(frames))
     assert same(parent.state_dict(), before)
-    assert same(parent.export(), weights)
+    assert torch.equal(parent.predict(frames), answers)
 
     parent.reset()
     assert same(fork.state_dict(), alone.state_dict())
@@ -53,7 +53,7 @@ def test_a_memory_that_writes_to_frozen_weights_has_its_own(tmp_path, same):
 @pytest.mark.parametrize("method", ["track", "tent"])
 def test_forks_share_what_is_frozen(method, fit, frames):
     def addresses(adapter):
-        engine = adapter._engine
+        engine = adapter._session.engine
         tensors = engine.trunk.layers.state_dict() | engine.live.state()
         return {key: each.data_ptr() for key, each in tensors.items() if each.ndim > 1}
 

@@ -27,7 +27,7 @@ def test_mcc_sfd_takes_the_plain_loops_steps(scope, first_part, tmp_path):
 
     def prepared(pictures):
         # Batch norm rounds differently in each memory layout, and descent magnifies that.
-        inputs = adapter._prepared(pictures)
+        inputs = adapter._session.engine.prepare(pictures)
         return inputs.contiguous(memory_format=torch.channels_last)
 
     start, random_state = adapter.export(), adapter.state_dict()["random"]

@@ -43,17 +43,16 @@ def test_the_default_runs_on_a_table_under_every_monitor(vectors, run):
     assert run(config, "backbone.iterations=5", "cache=false").result["accuracy"]["online"] > 50
 
 
-@pytest.mark.parametrize("method", ["track", "track-v1"])
-def test_a_model_from_the_cpu_goes_on_as_it_would_there(method, vectors, tmp_path):
+def test_a_model_from_the_cpu_goes_on_as_it_would_there(vectors, tmp_path):
     inputs, labels = np.load(vectors["target"]).values()
     first, second = np.array_split(inputs[labels.argsort()], 2)
-    adapter = Adapter.fit(vectors, f"method={method}")
+    adapter = Adapter.fit(vectors, "method=track")
     adapter.step(first)
     adapter.save(tmp_path / "a.ouda")
     with on_second_device():
         found = Adapter.load(tmp_path / "a.ouda").step(second)
         # Another method takes over what the file's memories took from the source.
-        Adapter.load(tmp_path / "a.ouda", method={"name": method, "iterations": 2}).step(second)
+        Adapter.load(tmp_path / "a.ouda", method={"name": "track", "iterations": 2}).step(second)
     torch.testing.assert_close(found, adapter.step(second))
 
 

@@ -63,7 +63,7 @@ def test_a_source_batch_brings_its_own_moments_and_leaves_no_trace(layer):
 def test_a_step_counts_its_batch_once(vectors, mode, iterations, size):
     method = {"name": "mcc", "iterations": iterations, "statistics": mode, "statistics_horizon": 10}
     adapter = Adapter.fit(vectors | {"method": method})
-    batch, network = torch.tensor(np.load(vectors["target"])["x"][:size]), adapter._engine.network
+    batch, network = torch.tensor(np.load(vectors["target"])["x"][:size]), adapter._session.engine.network
     linear, norm = network.bottleneck[:2]
     share = 0 if mode == "source" else 1 - math.exp(-size / 10)
     expected = (1 - share) * norm.running_mean + share * linear(network.body(batch)).mean(0)

@@ -2,12 +2,15 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Barrier, BrokenBarrierError
 
 import pytest
 import torch
 from torch import nn
 
 from ouda_core import Adapter
+from ouda_core.serving.monitors.changes import Changes
 
 
 @pytest.fixture
@@ -65,3 +68,61 @@ def test_mixed_calls_leave_the_state_of_the_steps_alone(method, in_threads, fit,
     for _ in range(4):
         alone.step(frames[:9])
     assert same(shared.state_dict(), alone.state_dict())
+
+
+class Meeting(nn.Module):
+    """Tells whether a second thread comes in while the first is here."""
+
+    barrier = None
+
+    def __init__(self, habit):
+        super().__init__()
+        self.habit, self.kept = habit, {}
+
+    def forward(self, values):
+        if self.habit == "keeps":
+            self.kept["last"] = values
+        if self.habit == "draws":
+            torch.rand(1)
+        if self.barrier:
+            with suppress(BrokenBarrierError):
+                self.barrier.wait()
+        return values
+
+
+@pytest.mark.parametrize(
+    ("method", "habit", "together"),
+    [
+        ("mixed", None, True),
+        ("tent", None, True),
+        ("mixed", "keeps", False),
+        ("mixed", "draws", False),
+        ({"name": "tent", "memories": ["restore"]}, None, False),
+    ],
+)
+def test_forks_run_side_by_side_where_that_is_safe(method, habit, together, in_threads, monkeypatch):
+    layers = nn.Conv1d(2, 4, 3), Meeting(habit), nn.BatchNorm1d(4), nn.Flatten(), nn.Linear(24, 3)
+    adapter, batches = (
+        Adapter.wrap(nn.Sequential(*layers), shape=(2, 8), method=method),
+        torch.randn(2, 9, 2, 8),
+    )
+    expected, state = [adapter.fork().step(each) for each in batches], torch.get_rng_state()
+    pairs = [(adapter.fork(), each) for each in batches]
+    barrier = Barrier(2, timeout=60 if together else 0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Meeting, "barrier", barrier)
+        patch.setattr(Changes, "see", lambda *_: None)  # Forks ask the source model in turn.
+        assert all(map(torch.equal, in_threads(lambda pair: pair[0].step(pair[1]), pairs), expected))
+    assert barrier.broken != together
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_an_export_waits_for_the_steps_of_forks(in_threads):
+    layers = nn.Conv1d(2, 4, 3), nn.BatchNorm1d(4), nn.Flatten(), nn.Linear(24, 3)
+    adapter, batch = (
+        Adapter.wrap(nn.Sequential(*layers), shape=(2, 8), method={"memories": []}),
+        torch.randn(9, 2, 8),
+    )
+    expected, fork = adapter.predict(batch), adapter.fork()
+    calls = [adapter.export, lambda: torch.testing.assert_close(fork.step(batch), expected)]
+    in_threads(lambda call: call(), calls * 60)

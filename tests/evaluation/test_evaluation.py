@@ -88,8 +88,9 @@ def test_a_long_stream_is_evaluated_at_most_25_times(run, vectors):
     assert [step["step"] for step in steps if "accuracy" in step] == list(range(3, 73, 3))
 
 
-def test_drift_and_monitors(run, config):
+def test_drift_and_monitors(run, config, monkeypatch):
     """The data is smaller than the probes, so they hold all of it, as the snapshots do."""
+    monkeypatch.setattr("ouda_core.evaluation.details.in_planes", lambda features, _: features)
     finished = run(config, "stream.batch_size=12", "snapshots=[0, 1, 2]", "monitor=[mmd]")
     kept, labels = finished.details, np.load(config["source"])["y"]
     for number, step in enumerate(finished.steps, 1):

@@ -98,11 +98,6 @@ def test_a_single_logit_is_the_second_class(after, target):
     assert torch.allclose(adapter.predict(inputs)[:, 1], module[:5](inputs).sigmoid()[:, 0], atol=1e-6)
 
 
-class Tempered(nn.Sequential):
-    def forward(self, vectors):
-        return super().forward(vectors) / 2
-
-
 class Unused(nn.Sequential):
     def forward(self, vectors):
         return self[0](vectors)
@@ -113,9 +108,7 @@ class Unused(nn.Sequential):
     [
         (mlp(), {"head": "fc"}, "has no `fc`.*4"),
         (nn.Sequential(nn.Linear(6, 3), nn.Linear(3, 3)), {"head": "0"}, "is not what `0` gives"),
-        (Tempered(nn.Linear(6, 3)), {}, "is not what `0` gives"),
-        (mlp(3, nn.Sigmoid()), {}, "is not what `4` gives"),
-        (Unused(nn.Linear(6, 3), nn.Linear(3, 3)), {}, "never calls `1`"),
+        (Unused(nn.Linear(6, 3), nn.Linear(3, 3)), {"head": "1"}, "does not just call `1`"),
         (LeNet(), {}, r"shape: .*\(3, 224, 224\)"),
         (mlp().state_dict(), {}, "must be a plain"),
         (mlp(), {"classes": ["a", "b"]}, "give 3 names"),

@@ -19,4 +19,4 @@ def test_a_data_set_keeps_its_fingerprint():
 
 def test_a_loader_keeps_its_fingerprint():
     adapter = Adapter.wrap(nn.Sequential(nn.Linear(2, 2)), source=[(torch.tensor(VECTORS), LABELS)])
-    assert adapter._engine.source_fingerprint == "ab976d4b2b3d2cc9bbbd65ea964856a0"
+    assert adapter._session.engine.source_fingerprint == "ab976d4b2b3d2cc9bbbd65ea964856a0"

@@ -59,8 +59,10 @@ def test_fit_gives_what_the_same_file_gives(form, source, from_a_file, target):
 @pytest.mark.parametrize("form", SOURCES)
 def test_wrap_reads_every_sample_with_its_label(form, source):
     module = nn.Sequential(nn.Linear(6, 3))
+    method = {"memories": ["moments"], "source_free": True}
     found, wanted = (
-        Adapter.wrap(module, source=each).state_dict() for each in (SOURCES[form](*source), [source])
+        Adapter.wrap(module, source=each, method=method).state_dict()
+        for each in (SOURCES[form](*source), [source])
     )
     key = "memories.0.baseline.by_class"
     assert torch.allclose(found[key], wanted[key], atol=1e-5)
@@ -137,5 +139,5 @@ def test_far_more_columns_than_rows_need_no_covariance(named):
 
 def test_an_allocation_that_fails_gets_a_message(source, monkeypatch):
     monkeypatch.setattr("ouda_plugins.memories.parts.geometry.Geometry.fit", lambda *_: torch.empty(2**50))
-    with pytest.raises(UserError, match="`track-v1` needs more memory"):
-        Adapter.fit({"source": source, "backbone": QUICK, "method": "track-v1"})
+    with pytest.raises(UserError, match="`prototypes` needs more memory"):
+        Adapter.fit({"source": source, "backbone": QUICK, "method": {"memories": ["prototypes"]}})

@@ -15,7 +15,7 @@ import pytest
 import ouda_core
 
 EXAMPLE = Path(__file__).parents[2] / "plugins/ouda-example-memory"
-NAMES = {"memory": "my-memory", "aligner": "moments_2", "discrepancy": "discrepancy"}
+NAMES = {"memory": "my-memory", "aligner": "moments_2", "discrepancy": "discrepancy", "validator": "lead"}
 
 
 @pytest.fixture
@@ -76,6 +76,8 @@ def test_the_packages_install_list_pass_their_tests_and_run(ouda, packages, pip_
     listing = [line.split()[:3] for line in ouda("list")[1].splitlines() if "broken" not in line]
     for kind, folder in packages.items():
         assert [kind, NAMES[kind], folder.name] in listing
+        if kind == "validator":
+            continue
         use = shlex.split((folder / "README.md").read_text().partition("ouda run demo")[2].splitlines()[0])
         assert ouda("run", *vectors, *use, "--out", kind)[0] == 0
         step = json.loads(Path(kind, "steps.jsonl").read_text().splitlines()[0])

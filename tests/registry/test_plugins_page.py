@@ -1,6 +1,6 @@
 """The code and the commands of the guide to a memory, and of docs/plugins.md."""
 
-import dataclasses
+import inspect
 import json
 import re
 import runpy
@@ -9,9 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import griffe
 import pytest
 
-import ouda_core
+from ouda_core import Memory
 from ouda_core.registry import hooks
 from ouda_core.testing import check_component
 
@@ -86,16 +87,26 @@ def test_the_commands_that_start_other_programs(follow, workplace, monkeypatch):
     assert re.search(r"anchor +ouda-anchor +Say", outputs[-1])
 
 
-def test_the_reference_names_every_hook_class_and_member():
-    words = {name for name in vars(hooks) if name.startswith("ouda_")}
-    for name in set(ouda_core.__all__) - {"Adapter", "Health", "run", "read_image"}:
-        thing = getattr(ouda_core, name)
-        words.add(name)
-        if isinstance(thing, type):
-            fields = (
-                [each.name for each in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-            )
-            words |= {*fields, *getattr(thing, "model_fields", vars(thing))}
-    words -= {"forward", "Options"}
-    code = " ".join(re.findall(r"`([^`\n]+)`", PAGE))
-    assert sorted(each for each in words if each[0] != "_" and not re.search(rf"\b{each}\b", code)) == []
+def test_the_page_names_every_hook():
+    assert [name for name in vars(hooks) if name.startswith("ouda_") and f"`{name}(" not in PAGE] == []
+
+
+def test_the_loop_shows_every_hook_that_a_step_or_a_fit_calls():
+    concepts = (DOCS / "concepts.md").read_text(encoding="utf-8")
+    loop = concepts.partition("## The loop")[2].partition("\n## ")[0]
+    calls = {name for name, member in vars(Memory).items() if inspect.isfunction(member)}
+    assert {name for name in calls if name not in loop} <= {"exportable", "capacity", "has"}
+
+
+def test_every_member_that_a_plugin_meets_has_a_docstring_for_the_reference():
+    package = griffe.load("ouda_core", search_paths=[DOCS.parent])
+    page = (DOCS / "api/components.md").read_text(encoding="utf-8")
+    members = {
+        f"{name}.{key}": package[name][key]
+        for name, shown in re.findall(r"::: ouda_core\.([A-Z]\w+)\n(?:.* members: \[(.*)\])?", page)
+        for key in (shown.split(", ") if shown else package[name].members)
+    }
+    plumbing = r".*\.(_.*|[Oo]ptions|forward)|NeighbourIndex\.(vectors|ids|centroids|restore)"
+    bare = [key for key, each in members.items() if not (each.docstring or re.fullmatch(plumbing, key))]
+    assert "Memory.refine" in members
+    assert bare == []

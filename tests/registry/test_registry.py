@@ -120,31 +120,41 @@ def test_two_plugins_with_one_name_are_both_named(ouda, package, vectors):
     assert ouda("check", *vectors, "method=mcc-sfd", "plugins=[mine.py]")[0] == 0
 
 
-def test_a_plugin_cannot_take_over_a_built_in_name_or_a_bare_path(ouda, package, vectors):
-    greedy = "from ouda_core import Dataset\nclass Greedy(Dataset):\n    recognises = lambda path: True\n"
-    package("acme", greedy + registering("[Entry('memory', 'gmm', Memory), Entry('dataset', 'all', Greedy)]"))
-    assert "name: arrays" in ouda("check", *vectors, "method=mcc-sfd")[1]
-    assert "both ouda and acme" in ouda("check", *vectors, "method=sdaup")[1]
+@pytest.mark.parametrize(("suffix", "reader"), [(".npz", "mine"), (".other", "arrays")])
+def test_a_plugin_reads_the_paths_that_it_recognises(ouda, package, vectors, suffix, reader):
+    code = "from ouda_plugins.datasets.arrays import Arrays\nclass Mine(Arrays):\n"
+    code += f"    recognises = staticmethod(lambda path: path.suffix == '{suffix}')\n"
+    package("acme", code + registering("[Entry('dataset', 'mine', Mine)]"))
+    assert f"name: {reader}" in ouda("check", *vectors)[1]
 
 
-def test_a_newer_built_in_gives_way_to_a_plugin_that_had_its_name(ouda, vectors):
+def test_built_ins_and_saved_models_find_a_built_in_that_has_given_way(vectors):
+    inputs = np.load("data.npz")["x"] + 3
+    Adapter.fit(None, *vectors, "method=sdaup").save("before.ouda")
+    names = "[('memory', 'gmm'), ('backbone', 'features'), ('stream', 'shuffled')]"
+    Path("mine.py").write_text(registering(f"[Entry(*each, object) for each in {names}]"))
+    expected = Adapter.load("before.ouda").step(inputs)
+    assert Adapter.load("before.ouda", plugins=["mine.py"]).step(inputs).equal(expected)
+    assert Adapter.fit(None, *vectors, "method=sdaup", "plugins=[mine.py]").step(inputs).equal(expected)
+
+
+def test_a_built_in_gives_way_to_a_plugin_that_has_its_name(ouda, vectors):
     Adapter.fit(None, *vectors).save("before.ouda")
-    Path("mine.py").write_text(registering("[Entry('memory', 'moments', Memory)]"))
-    mine = ["plugins=[mine.py]", "method={memories: [moments]}"]
+    Path("mine.py").write_text(registering("[Entry('memory', 'columns', Memory)]"))
+    mine = ["plugins=[mine.py]", "method={memories: [columns]}"]
     assert (
-        "horizon"
-        not in ouda("check", *vectors, *mine)[1].partition("memories:")[2].partition("source_free")[0]
+        "full" not in ouda("check", *vectors, *mine)[1].partition("memories:")[2].partition("source_free")[0]
     )
     # Built-in methods and saved models keep their own.
-    assert "name: ouda:moments" in ouda("check", *vectors, mine[0])[1]
-    assert "depth: 0.5" in ouda("check", *vectors, mine[0], "method.memories.moments.depth=0.5")[1]
+    assert "name: ouda:columns" in ouda("check", *vectors, mine[0])[1]
+    assert "full: true" in ouda("check", *vectors, mine[0], "method.memories.columns.full=true")[1]
     Adapter.fit(None, *vectors, mine[0]).save("beside.ouda")
     inputs = np.load("data.npz")["x"] + 3
     expected = Adapter.load("before.ouda").step(inputs)
     assert Adapter.load("before.ouda", plugins=["mine.py"]).step(inputs).equal(expected)
     assert Adapter.load("beside.ouda").step(inputs).equal(expected)
     Adapter.fit(None, *vectors, *mine).save("mine.ouda")
-    with pytest.raises(UserError, match="needs the memory `moments` of the plugin mine"):
+    with pytest.raises(UserError, match="needs the memory `columns` of the plugin mine"):
         Adapter.load("mine.ouda")
 
 

@@ -62,22 +62,27 @@ def test_a_file_of_format_1_loads(tmp_path):
     assert torch.allclose(adapter.step(sample), torch.tensor([[2.0, 2.5]]).softmax(1))
 
 
-def test_what_is_saved_today_adds_only_the_watch_to_format_1(tmp_path):
+def test_what_is_saved_today_only_adds_to_format_1(tmp_path):
     Adapter.load(write(tmp_path / "old.ouda")).save(tmp_path / "new.ouda")
     with safe_open(tmp_path / "new.ouda", "pt") as saved:
-        watch = ("counts", "comparison", "capital", "input", "changed", "pending.limit")
-        assert set(saved.keys()) == {*TENSORS, "live.random", *(f"live.watch.{each}" for each in watch)}
+        assert set(saved.keys()) == {
+            *TENSORS,
+            "live.random",
+            "live.pending.limit",
+            "live.waiting",
+            "live.fallback_by",
+        }
         description = json.loads(saved.metadata()["ouda"])
-    assert description.keys() == {*json.loads(DESCRIPTION), "class_counts"}
-    assert description["format"] == 2
+    assert description.keys() == {*json.loads(DESCRIPTION), "class_counts", "checksum", "reach"}
+    assert description["format"] == 3
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"description": '{"format": 3}'}, "has format 3.*upgrade"),
+        ({"description": '{"format": 99}'}, "has format 99.*upgrade"),
         ({"description": '{"format": 1}'}, "not a model that ouda saved"),
-        ({"description": "["}, "not a model that ouda saved"),
+        ({"description": "["}, "damaged"),
         ({"description": DESCRIPTION.replace('"ewc"', '"rare"')}, "there is no memory `rare`"),
         ({"without": "network.head.bias"}, "does not fit.*head.bias"),
         ({"without": "fitted.memories.0.anchor"}, "does not fit.*anchor"),
@@ -165,3 +170,16 @@ def test_source_batches_come_only_from_the_source_of_the_fit(fit, made, target, 
         Adapter.load(file, source=tmp_path / "reversed.npz")
     np.savez(tmp_path / "moved.npz", **source)
     assert Adapter.load(file, source=tmp_path / "moved.npz").step(target).shape == (41, 3)
+
+
+@pytest.mark.parametrize("width", [6, 300])
+def test_a_loaded_alarm_goes_on_to_the_last_bit(width, tmp_path, same):
+    random, labels = np.random.default_rng(0), np.arange(48) % 3
+    source = (3 * np.eye(3, width)[labels] + random.normal(size=(48, width))).astype(np.float32)
+    adapter = Adapter.fit({"source": (source, labels), "backbone": {"name": "features", "iterations": 2}})
+    for number, batch in enumerate(random.normal(2, size=(4, 30, width))):
+        adapter.save(file := tmp_path / f"{number}.ouda")
+        (loaded := Adapter.load(file)).step(batch)
+        adapter.step(batch)
+        assert same(adapter.state_dict(), loaded.state_dict())
+    assert adapter.health().alarm

@@ -33,14 +33,15 @@ def test_an_adapted_image_model(method, fit, frames, tmp_path, same):
     state = adapter.state_dict()
     adapter.save_onnx(tmp_path / "m.onnx")
     assert same(state, adapter.state_dict())
-    assert_answers_as(tmp_path / "m.onnx", adapter, frames, adapter._prepared(frames))
+    assert_answers_as(tmp_path / "m.onnx", adapter, frames, adapter._session.engine.prepare(frames))
     assert str(Path(__file__).parents[2]).encode() not in (tmp_path / "m.onnx").read_bytes()
 
 
 @pytest.mark.slow
 def test_the_command_exports_the_default_on_a_table(cli, made, target):
     cli("fit", f"source={made / 'source.npz'}", "backbone.iterations=20", "--out", "m.ouda")
-    cli("adapt", "m.ouda", made / "target.npz", "--out", "a.csv", "--save", "a.ouda")
+    np.save("far.npy", target := target + 5)
+    cli("adapt", "m.ouda", "far.npy", "--out", "a.csv", "--save", "a.ouda")
     cli("export", "a.ouda", "--out", "a.onnx")
     adapter = Adapter.load("a.ouda")
     assert (adapter.predict(target) - adapter.predict(target, adapted=False)).abs().max() > 0.1
@@ -91,3 +92,18 @@ def test_so_it_is_in_python(model, tmp_path):
     for call, name in ((adapter.save, "m.onnx"), (adapter.save_onnx, "m.pt")):
         with pytest.raises(UserError, match=r"\.onnx"):
             call(tmp_path / name)
+
+
+@pytest.mark.slow
+def test_a_column_that_is_left_alone_stays_so(tmp_path):
+    torch.manual_seed(0)
+    labels = torch.arange(600) % 3
+    source, target = (3 * torch.eye(3)[labels] + torch.randn(600, 3) + shift for shift in (0, 4))
+    adapter = Adapter.wrap(
+        torch.nn.Sequential(torch.nn.Linear(3, 3)), source=(source, labels), leave_alone=[0]
+    )
+    adapter.step(target)
+    adapter.save_onnx(tmp_path / "a.onnx")
+    (answers,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"input": target.numpy()})
+    assert torch.allclose(torch.tensor(answers), adapter.predict(target), atol=1e-5)
+    assert not torch.allclose(torch.tensor(answers), adapter.predict(target, adapted=False), atol=0.05)

@@ -12,16 +12,19 @@ from PIL import Image
 from ouda_core.registry.catalogue import Registry
 from ouda_core.testing import check_component
 
-KINDS = ("memory", "aligner", "backbone", "stream", "dataset", "discrepancy")
+KINDS = ("memory", "aligner", "backbone", "stream", "dataset", "discrepancy", "validator")
 REGISTRY = Registry()
 
 # Paths are relative to the `files` fixture.
 OPTIONS = {
     ("aligner", "dann"): {"hidden": 16},
     ("aligner", "cdan"): {"hidden": 16, "largest_product": 8, "map_width": 16},
+    ("aligner", "sinkhorn"): {"scaling": 0.3},
+    ("memory", "teacher"): {"views": 2},
     ("backbone", "timm"): {"model": "test_resnet", "pretrained": False, "size": 32},
     ("backbone", "torchvision"): {"model": "shufflenet_v2_x0_5", "pretrained": False, "size": 32},
     ("backbone", "module"): {"factory": "own_network:build"},
+    ("backbone", "onnx"): {"path": "colours.onnx"},
     ("dataset", "folder"): {"path": "amazon"},
     ("dataset", "list"): {"path": "images.txt"},
     ("dataset", "arrays"): {"path": "vectors.npz"},
@@ -43,6 +46,7 @@ OPTIONS = {
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
+    import onnx.parser
     from scipy.io import savemat
 
     root = tmp_path_factory.mktemp("data")
@@ -53,6 +57,9 @@ def files(tmp_path_factory):
     (root / "own_network.py").write_text(
         "from torch import nn\nbuild = lambda: nn.Sequential(nn.Linear(7, 6), nn.Tanh(), nn.Linear(6, 2))"
     )
+    graph = "(float[N, 3, 8, 8] x) => (float[N, 3, 1, 1] y) { y = GlobalAveragePool(x) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> colours {graph}')
+    onnx.save(model, root / "colours.onnx")
     (root / "images.txt").write_text("amazon/blue/1.png 0\namazon/red/1.png 1\n")
     (root / "table.csv").write_text("width,label\n1.5,pen\n2.5,mug\n")
     (root / "rows.dat").write_text("1 1:1.5\n2 1:2.5\n")
@@ -73,7 +80,7 @@ def built_ins():
         for listed in REGISTRY.listed(kind):
             # The plain tests of the theory already search for broken axioms.
             marks = [pytest.mark.slow] if kind == "discrepancy" else []
-            if listed.origin == "ouda" and not inspect.isfunction(REGISTRY.load(kind, listed.entry.name)):
+            if listed.origin == "ouda" and inspect.isclass(REGISTRY.load(kind, listed.entry.name)):
                 yield pytest.param(kind, listed.entry.name, marks=marks)
 
 

@@ -146,6 +146,10 @@ FAULTS = {
         (discrepancy(lambda a, b: a.std() - b.std(0).mean()), "min_rows"),
     ],
     "samples_are_not_modified": [(discrepancy(lambda a, b: a.sub_(b.mean(0)).norm()), "`first`")],
+    "gradient_is_finite": [
+        (discrepancy(lambda a, b: (a[:, None] - a).square().sum(2).sqrt().mean()), "root")
+    ],
+    "names_are_spelt_right": [(backbone(trained_fro=lambda self, inputs: None), "`trained_for`")],
     "same_seed_same_distance": [(discrepancy(lambda a, b: apart(a, b) * np.random.rand()), "fixed seed")],
     "triangle": [(discrepancy(lambda a, b: apart(a, b) ** 2, "triangle"), "take its root")],
 }

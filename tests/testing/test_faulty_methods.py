@@ -235,7 +235,32 @@ class Views(Aligner):
         return (self.scale * (target.views[0].logits - target.views[1].logits)).square().mean()
 
 
-@parametrize_with_checks([Neighbours, Views()])
+class FillsACache(Memory):
+    """Sound: a constant that is computed on first use, a helper named like a hook, and reported numbers."""
+
+    draws, _mask = False, None
+
+    def observed(self, model):
+        self._mask = torch.eye(model.classes)[0] if self._mask is None else self._mask
+        return self._mask
+
+    def refine(self, model, target, answer):
+        self.report(rows=len(target))
+        return answer.logits + self.observed(model)
+
+
+class SharesALog(Memory):
+    log: ClassVar = []
+
+    def observe(self, model, target, answer):
+        self.log.append(len(target))
+
+
+def observing(action, **members):
+    return memory(observe=lambda self, model, target, _: [action(self, model, target), None][1], **members)
+
+
+@parametrize_with_checks([Neighbours, Views(), FillsACache])
 def test_sound_components_pass(component, check):
     check(component)
 
@@ -304,7 +329,43 @@ FAULTS = {
         (ClassMeans(), "source has no sample"),
         (aligner(lambda target, _: target.logits[target.logits.argmax(1) == 2].mean()), "one class only"),
     ],
+    "names_are_spelt_right": [
+        (memory(penality=lambda *_: None), "Did you mean `penalty`"),
+        (memory(needs_sources=True), "Did you mean `needs_source`"),
+        (memory(update=lambda self, model, target: None), "`update`: it is no hook"),
+        (memory(stream_options=("wieght",)), "no option"),
+    ],
+    "weight_counts_once": [
+        (
+            memory(penalty=lambda self, model, target, _: self.options.weight * target.logits.mean()),
+            "squares it",
+        )
+    ],
+    "leaves_global_state_alone": [
+        (observing(lambda self, model, target: len(target) > 200 and np.random.rand()), "NumPy's generator"),
+        (memory(setup=lambda *_: random.seed(0)), "`setup` uses Python's `random`"),
+        (observing(lambda *_: torch.manual_seed(0)), "torch's seed"),
+        (observing(lambda *_: torch.set_grad_enabled(True)), "grad mode"),
+        (observing(lambda self, model, _: model.train()), "`training` mode"),
+        (observing(lambda self, model, _: model.head.requires_grad_(False)), "`requires_grad`"),
+        (observing(lambda *_: torch.rand(()), draws=False), "`draws` must be True"),
+    ],
+    "a_loaded_copy_holds_the_same": [
+        (keeping("counts", lambda: [0], lambda old, target: [old[0] + len(target)]), "`self.counts`"),
+        (keeping("_last", lambda: None, lambda _, target: target.features), "`self._last`"),
+        (
+            keeping("_first", lambda: None, lambda old, target: old or target.features.tolist()),
+            "`self._first`",
+        ),
+        (keeping("dice", lambda: random.Random(0), lambda dice, _: dice.random() and dice), "`self.dice`"),
+        (keeping("dice", np.random.default_rng, lambda dice, _: dice), "`self.dice`"),
+        (memory(consolidate=lambda self, *_: setattr(self, "means", {0: torch.ones(2)})), "`self.means`"),
+    ],
+    "parameters_descend": [
+        (keeping("heads", lambda: [nn.Linear(2, 2)], lambda heads, _: heads), "`self.heads.*ModuleList")
+    ],
     "same_seed_same_result": [
+        (SharesALog(), "`SharesALog.log` changes with each run"),
         (penalty(lambda target, _: np.random.rand() * target.logits.mean()), "NumPy's generator"),
         (penalty(lambda target, _: next(SHARED) % 7 * target.logits.mean()), "class or global"),
     ],
@@ -357,7 +418,8 @@ FAULTS = {
         (
             keeping("total", lambda: torch.zeros(1), lambda old, _: old + 1, unchanging=("total",)),
             "`self.total`",
-        )
+        ),
+        (keeping("total", int, lambda old, _: old, unchanging=("totl",)), "`totl`, which is no attribute"),
     ],
     "weights_are_well_formed": [
         (memory(weigh_samples=lambda self, model, target: target.logits[:, 0] > 0), "one float32 for each"),

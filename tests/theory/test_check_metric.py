@@ -86,6 +86,33 @@ def test_the_counter_example_is_small_and_can_be_pasted():
     assert "take its root" in lines[7]
 
 
+def pasted(text):
+    case = {"torch": torch}
+    exec("\n".join(line.strip() for line in text.splitlines() if "torch.tensor" in line), case)
+    return case
+
+
+@pytest.mark.parametrize("limits", [{}, {"equal_sizes": True, "width": 2}], ids=str)
+def test_a_fault_at_real_sizes_is_found_and_shrunk(limits):
+    def first_rows(a, b):
+        return means(a[:32], b[:32])
+
+    case = pasted(report(first_rows, "permutation", examples=5, **limits))
+    assert first_rows(case["a"], case["b"]) != first_rows(case["a2"], case["b2"])
+    assert max(case["a"].shape, case["b"].shape) == (33, limits.get("width", 1))
+    check_metric(first_rows, "permutation", examples=5, max_rows=32)
+
+
+def test_a_root_that_rounds_below_zero_between_a_batch_and_its_shuffle_is_found():
+    def energy(a, b):
+        apart = [(x[:, None] - y[None]).norm(dim=2).mean() for x, y in ((a, b), (a, a), (b, b))]
+        return (2 * apart[0] - apart[1] - apart[2]).sqrt() if len(a) > 5 else means(a, b)
+
+    case = pasted(report(energy, "non-negativity", max_rows=36))
+    assert energy(case["a"], case["b"]).isnan()
+    assert case["a"].numel() < 50
+
+
 def test_every_broken_axiom_is_named_and_no_other():
     headlines = [
         part.split("`")[1] for part in report(lambda a, b: a.mean() - b.mean(), examples=30).split("\n\n")

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ouda_core.registry.catalogue import Registry
-from ouda_core.testing.metrics import check_axiom
+from ouda_core.testing import check_metric
 
 REGISTRY = Registry()
 VARIANTS = [
@@ -41,7 +41,7 @@ def tensors(*samples):
 
 @pytest.mark.parametrize(("discrepancy", "axiom"), CLAIMS, ids=str)
 def test_claimed_axiom_holds(discrepancy, axiom, examples):
-    check_axiom(discrepancy, axiom, examples=examples)
+    check_metric(discrepancy, axiom, examples=examples)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_claimed_axiom_holds(discrepancy, axiom, examples):
 def test_an_axiom_that_an_option_gives_up_is_really_broken(discrepancy, axiom):
     assert axiom not in discrepancy.axioms
     with pytest.raises(AssertionError, match=f"breaks `{axiom}`"):
-        check_axiom(discrepancy, axiom)
+        check_metric(discrepancy, axiom)
 
 
 @pytest.mark.parametrize(

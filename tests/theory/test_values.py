@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from ouda_core import UserError
 from ouda_core.testing import samples
+from ouda_plugins.discrepancies.coral import Coral
 from ouda_plugins.discrepancies.generator import GeneratorDiscrepancy
 from ouda_plugins.discrepancies.h_delta_h import HDeltaH
 from ouda_plugins.discrepancies.mmd import Mmd
@@ -99,6 +100,21 @@ def test_mmd_agrees_with_kernel_matrices(bandwidth):
     unbiased = sum(each[~np.eye(len(each), dtype=bool)].mean() for each in (aa, bb)) - 2 * ab.mean()
     for form, expected in {"distance": math.sqrt(squared), "squared": squared, "unbiased": unbiased}.items():
         assert float(Mmd(bandwidth=bandwidth, form=form)(*pair)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_several_kernels_add_up_and_equal_samples_have_a_gradient():
+    a, b = clouds((9, 5))
+    alone = [Mmd(bandwidth=3 * 2 ** (power / 2), form="squared")(a, b) for power in (-1, 0, 1)]
+    torch.testing.assert_close(Mmd(bandwidth=3, kernels=3, form="squared")(a, b), sum(alone))
+    Mmd()(same := torch.ones(3, 2, requires_grad=True), torch.ones(2, 2)).backward()
+    assert not same.grad.any()
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_coral_is_the_papers_loss(width):
+    a, b = arrays(*(pair := clouds((9, 5), width)))
+    expected = np.square(np.cov(a.T) - np.cov(b.T)).sum() / (4 * width**2)
+    assert float(Coral()(*pair)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_proxy_a_is_near_the_best_classifier_s():

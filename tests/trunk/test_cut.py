@@ -9,7 +9,6 @@ from ouda_core import Adapter
 from ouda_core.config.plan import plan_source
 from ouda_core.config.reading import open_config
 from ouda_core.fitting.stage import build_network
-from ouda_core.trunk.cut import as_module
 from ouda_core.trunk.trunk import Trunk
 
 PARTS = {
@@ -24,7 +23,7 @@ NORMS = ("body.1.", "body.5.", "last_stage.1.", "bottleneck.1.")
 
 def snapshot(network):
     """Weights and statistics, less the biases before a batch norm, whose gradient is zero."""
-    state = as_module(network).state_dict()
+    state = network.as_module().state_dict()
     return {key: value.clone() for key, value in state.items() if not key.endswith(("tracked", ".0.bias"))}
 
 
@@ -33,7 +32,7 @@ def changed(before, network):
 
 
 def trunk_parts(adapter):
-    return [name for name, _ in adapter._engine.trunk.layers.named_children()]
+    return [name for name, _ in adapter._session.engine.trunk.layers.named_children()]
 
 
 @pytest.mark.parametrize("train", PARTS)
@@ -41,7 +40,7 @@ def test_what_trains_on_the_source(images, train):
     images["backbone"]["train"] = train
     before = snapshot(build_network(plan_source(open_config(images)).blueprint, load_weights=True))
     trained = (*PARTS[train], "head") if train != "none" else ()
-    assert changed(before, Adapter.fit(images)._engine.network) == {
+    assert changed(before, Adapter.fit(images)._session.engine.network) == {
         k for k in before if k.startswith(trained)
     }
 
@@ -57,14 +56,14 @@ def test_what_adapts_on_the_stream(images, train, adapt, statistics):
             Adapter.fit(images)
         return
     adapter = Adapter.fit(images)
-    before = snapshot(adapter._engine.network)
+    before = snapshot(adapter._session.engine.network)
     adapter.step(np.load(images["target"])["x"][:8])
 
     scope = NORMS if adapt == "norm" else tuple(PARTS[adapt or train])
     expected = {key for key in before if key.startswith((*scope, "head")) and "running" not in key}
     if statistics != "source":
         expected |= {key for key in before if key.startswith(scope or NORMS) and "running" in key}
-    assert changed(before, adapter._engine.network) == expected
+    assert changed(before, adapter._session.engine.network) == expected
     moving = {key.split(".")[0] for key in expected}
     assert trunk_parts(adapter) == [part for part in ("body", "last_stage") if not moving & {"body", part}]
 
@@ -81,9 +80,9 @@ def test_what_adapts_on_the_stream(images, train, adapt, statistics):
 )
 def test_the_head_trains_when_a_reference_holds_it(vectors, method, moves):
     adapter = Adapter.fit(vectors | {"method": method | {"iterations": 1}})
-    before = snapshot(adapter._engine.network)
+    before = snapshot(adapter._session.engine.network)
     adapter.step(np.load(vectors["target"])["x"][:8])
-    assert ("head.weight" in changed(before, adapter._engine.network)) is moves
+    assert ("head.weight" in changed(before, adapter._session.engine.network)) is moves
 
 
 def test_the_trunk_runs_once_for_each_sample_and_never_again(run, images, tmp_path, monkeypatch):
@@ -129,7 +128,7 @@ def test_outputs_too_large_to_hold_give_the_same_run(run, images, monkeypatch):
 def test_the_body_adapts_at_its_own_rate(images):
     def moves(factor):
         adapter = Adapter.fit(images, "method.iterations=1", f"method.optimizer.body_factor={factor}")
-        network = adapter._engine.network
+        network = adapter._session.engine.network
         before = snapshot(network)
         adapter.step(np.load(images["target"])["x"][:8])
         keys = ("body.0.weight", "last_stage.0.weight", "bottleneck.0.weight", "head.weight")

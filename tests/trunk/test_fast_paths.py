@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import ouda_core
+from ouda_core import Network
 from ouda_core.config.settings import Speed
 from ouda_core.testing.second_device import DEVICE, SecondDevice, is_on_device
 from ouda_core.trunk.folding import folded
@@ -114,7 +115,7 @@ def test_unusual_convolutions_are_folded(build):
 )
 def test_the_trunk_gives_the_plain_forward_pass(speed, tolerance):
     network, images = small_network(), torch.randn(8, 3, 224, 224)
-    found = Trunk(network, None, CPU, speed)(images)
+    found = Trunk(Network(head=nn.Identity()), network, CPU, speed)(images)
     assert found.dtype == torch.float32
     assert (found - network(images)).abs().max() < tolerance
 
@@ -122,7 +123,8 @@ def test_the_trunk_gives_the_plain_forward_pass(speed, tolerance):
 def test_precisions_do_not_share_cached_outputs(tmp_path):
     network, images = small_network(), np.random.default_rng(0).random((3, 3, 8, 8), np.float32)
     exact, rough, again = (
-        Trunk(network, None, CPU, Speed(precision=each)) for each in ("float32", "bfloat16", "float32")
+        Trunk(Network(head=nn.Identity()), network, CPU, Speed(precision=each))
+        for each in ("float32", "bfloat16", "float32")
     )
     outputs = [trunk.over(images, "source", tmp_path).take(np.arange(3)) for trunk in (exact, rough, again)]
     assert [trunk.embedded for trunk in (exact, rough, again)] == [3, 3, 0]

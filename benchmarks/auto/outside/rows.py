@@ -30,11 +30,11 @@ MIXED = {"mixed": "mixed"}
 # Running batch statistics at their best: every layer, matched to the source's samples. Matched to the stored
 # statistics, as `bn` is, they gain much less.
 RUNNING = {"running": {"memories": [{"name": "moments", "mixed": True}], "source_free": True}}
-_PROTOTYPES = {"name": "prototypes", "head": "correct", "wait": True}
+_PROTOTYPES = {"name": "prototypes", "head": "correct", "rehearse": True}
 PARTS = {
-    "no moments": {"memories": [_PROTOTYPES, "runs"], "source_free": True},
-    "no prototypes": {"memories": ["moments", "runs"], "source_free": True},
-    "no runs": {"memories": ["moments", _PROTOTYPES], "source_free": True},
+    "no moments": {"name": "auto", "memories": [_PROTOTYPES]},
+    "no prototypes": {"name": "auto", "memories": ["moments"]},
+    "video": "video",
     "every layer": {"name": "auto", "memories": {"moments": {"depth": 1}}},
     "no margin": {"name": "auto", "memories": {"moments": {"margin": 0}}},
     "no trust": {"name": "auto", "memories": {"moments": {"trust": 0}}},
@@ -107,7 +107,7 @@ def _cifar_rows(data: Path, made: Path, depth: int) -> dict[str, Row]:
         "no-source": Row(unseen, shuffled, MIXED),
         "singly": Row(seen, shuffled, BASELINES, batch_size=1),
         "sorted": Row(
-            seen, partial(each, "sorted", CORRUPTIONS), BASELINES, ("no moments", "no runs", "every layer")
+            seen, partial(each, "sorted", CORRUPTIONS), BASELINES, ("no moments", "video", "every layer")
         ),
         "lopsided": Row(
             seen, partial(each, "lopsided", CORRUPTIONS), BASELINES, ("no moments", "no margin", "no trust")

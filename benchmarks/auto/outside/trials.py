@@ -19,7 +19,7 @@ COLUMNS = ("source-only", "auto", "running", "bn", "tent", "mixed")
 _known_answers: dict[tuple[str, int], torch.Tensor] = {}
 
 
-def _source_answers(adapter: Adapter, network: str | None, inputs: np.ndarray) -> torch.Tensor:
+def source_answers(adapter: Adapter, network: str | None, inputs: np.ndarray) -> torch.Tensor:
     """A trained network meets the same pictures in many rows, and answers each once."""
     if network is None:
         return adapter.predict(inputs, adapted=False)
@@ -38,10 +38,7 @@ def trial(row: Row, method: Any, seed: int) -> dict[str, float]:
         size = row.batch_size if method else 36
         batches = (stream.inputs[start : start + size] for start in range(0, len(stream.labels), size))
         answers = torch.cat(
-            [
-                adapter.step(each) if method else _source_answers(adapter, row.network, each)
-                for each in batches
-            ]
+            [adapter.step(each) if method else source_answers(adapter, row.network, each) for each in batches]
         )
         for name, part in stream.scored.items():
             labels, classes = stream.labels[part], answers[part].argmax(1).numpy()

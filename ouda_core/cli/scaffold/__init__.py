@@ -11,9 +11,10 @@ from ouda_core.support.errors import UserError, suggest
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 40
 _USES = {
-    "memory": '"method={aligners: [mcc], memories: [$name], source_free: true}"',
-    "aligner": '"method={aligners: [$name]}"',
-    "discrepancy": '"monitor=[$name]"',
+    "memory": 'run demo "method={aligners: [mcc], memories: [$name], source_free: true}"',
+    "aligner": 'run demo "method={aligners: [$name]}"',
+    "discrepancy": 'run demo "monitor=[$name]"',
+    "validator": "report runs/sweep --validator $name",
 }
 
 

@@ -18,7 +18,7 @@ _MOST_NAMED = 2
 
 
 def by_baseline(own: Mapping[Variant, Values]) -> list[tuple[Values, list[Variant]]]:
-    """Methods share a baseline if theirs overlap, and agree for every column and seed where they do."""
+    """Methods share a baseline unless theirs differ, or have only different seeds in a column of both."""
     known = {
         variant: {key: value for key, value in values.items() if value is not None}
         for variant, values in own.items()
@@ -27,8 +27,9 @@ def by_baseline(own: Mapping[Variant, Values]) -> list[tuple[Values, list[Varian
     places: dict[Variant, int] = {}
     # The fullest rows go first, so that partial ones find the baseline that they overlap.
     for variant in sorted(own, key=lambda variant: -len(known[variant])):
-        fitting = (place for place, each in enumerate(baselines) if _agree(each, known[variant]))
-        places[variant] = next(fitting, len(baselines))
+        fitting = [place for place, each in enumerate(baselines) if _agree(each, known[variant])]
+        overlapping = [place for place in fitting if baselines[place].keys() & known[variant].keys()]
+        places[variant] = [*overlapping, *fitting, len(baselines)][0]
         if places[variant] == len(baselines):
             baselines.append({})
         baselines[places[variant]] |= known[variant]
@@ -42,7 +43,8 @@ def _agree(first: Mapping[tuple[str, int], float], second: Mapping[tuple[str, in
     shared = first.keys() & second.keys()
     # One source model's scores can differ in their last digits from one method's run to another's.
     same = all(math.isclose(first[key], second[key], rel_tol=1e-7) for key in shared)
-    return same and bool(shared or not (first or second))
+    apart = {column for column, _ in first}.isdisjoint(column for column, _ in second)
+    return same and (bool(shared) or apart)
 
 
 def baseline_labels(groups: Sequence[Sequence[Variant]], runs: Mapping[Variant, Sequence[Run]]) -> list[str]:

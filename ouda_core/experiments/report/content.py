@@ -11,9 +11,6 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Key = TypeVar("Key")
 
-WORST_CASE = "gain-online"
-"""The name of the table that shows where a method does harm."""
-
 
 @dataclass(frozen=True)
 class Number:
@@ -24,10 +21,29 @@ class Number:
     seeds: int | None = None
     style: str = ".1f"
     remark: str = ""
+    interval: tuple[float, float] | None = None
+    """Of the mean. It is shown in place of the deviation."""
+
+    def _written(self, value: float) -> str:
+        """With `z`, a loss that rounds to nothing loses its minus."""
+        return format(value, self.style.replace(".", "z."))
+
+    @property
+    def centre(self) -> str:
+        return self._written(self.mean)
+
+    @property
+    def spread(self) -> str:
+        if self.interval:
+            return f"[{', '.join(map(self._written, self.interval))}]"
+        return "" if self.deviation is None else f"± {self._written(self.deviation).lstrip('+')}"
 
     def __str__(self) -> str:
-        spread = "" if self.deviation is None else f" ± {self.deviation:{self.style}}"
-        return f"{self.mean:{self.style}}{spread} {self.remark}".rstrip()
+        return " ".join(filter(None, [self.centre, self.spread, self.remark]))
+
+
+def number_or_none(value: float | None) -> Number | None:
+    return None if value is None else Number(value)
 
 
 Cell = str | Number | None
@@ -45,6 +61,10 @@ class Table:
     """What holds for every row: a part of the caption, and columns of the CSV."""
     baselines: frozenset[int] = frozenset()
     """The rows to set apart as source-only."""
+    ranked: Sequence[int] = ()
+    """The columns in which more is better."""
+    main: bool = False
+    """Whether the command prints it, as it does the first."""
 
     @property
     def caption(self) -> str:
@@ -89,7 +109,7 @@ class Report:
     def main_tables(self) -> list[Table]:
         """The first, and any that would be missed without it."""
         first, *others = (part for part in self.parts if isinstance(part, Table))
-        return [first, *(each for each in others if each.name == WORST_CASE)]
+        return [first, *(each for each in others if each.main)]
 
 
 def one_line(text: str) -> str:

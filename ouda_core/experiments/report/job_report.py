@@ -8,9 +8,14 @@ from typing import Any
 from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table
 from ouda_core.experiments.report.figures import job_curves
 from ouda_core.support.errors import UserError
-from ouda_core.support.versions import HEALTH_FORMAT
+from ouda_core.support.versions import HEALTH_FORMAT, refuse_newer
 
 _MOST_ROWS = 50
+_QUALITIES = {
+    "log_loss": ("log loss", ".3f"),
+    "calibration_error": ("calibration error (points)", ".1f"),
+    "auc": ("AUC", ".3f"),
+}
 
 
 def job_report(title: str, log: Path) -> Report:
@@ -39,13 +44,29 @@ def job_report(title: str, log: Path) -> Report:
         ),
         Picture("classes", "The classes of the answers.", partial(job_curves.classes, job["classes"], looks)),
     ]
+    if last.get("class_shares"):
+        answers.append(_shares(last["class_shares"]))
+    if last.get("unknown_share") is not None:
+        caption = "The share whose unknown score is above 1. The dashes mark the source's. Alarms are shaded."
+        answers.append(Picture("unknown", caption, partial(job_curves.unknown, looks)))
     caption = "Accuracy on all the late labels so far."
-    labels = [Picture("accuracy", caption, partial(job_curves.accuracy, looks))] if last["labelled"] else []
+    labels: list[Table | Picture] = [
+        Picture("accuracy", caption, partial(job_curves.accuracy, looks)),
+        *_qualities(last),
+    ]
+    caption = (
+        f"Estimated {'with the late labels' if last['labelled'] else 'without labels'}, for the last 500 "
+        "or so answers. Alarms are shaded."
+        + " It cannot see a change in what the labels mean."
+        * (not last["labelled"])
+    )
+    estimate = [Picture("estimate", caption, partial(job_curves.estimate, looks))]
     sections = [
         Section("Summary", [_totals(job, looks)]),
+        Section("Accuracy", estimate if any(look.get("estimated_interval") for look in looks) else []),
         Section("Drift", drift),
         Section("Answers", answers),
-        Section("Late labels", labels),
+        Section("Late labels", labels if last["labelled"] else []),
         Section("Notices", _notices(looks)),
     ]
     return Report(title, summary, [section for section in sections if section.parts])
@@ -55,10 +76,14 @@ def _read(log: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     try:
         # A job that is still running may be in the middle of a line.
         job, *looks = (json.loads(line) for line in log.read_bytes().split(b"\n")[:-1])
-        if job["format"] > HEALTH_FORMAT:
-            raise UserError(f"{log} has a format newer than this ouda: upgrade it")
+        found = int(job["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{log} cannot be read: {error}") from error
+    refuse_newer(log, found, HEALTH_FORMAT)
+    if "by" in job:
+        raise UserError(
+            f"{log} is of `ouda adapt --by`, which has no report: it lists the keys with an alarm"
+        )
     if not (looks := [look for look in looks if look["answered"]]):
         raise UserError(f"{log} has no entry yet: wait until the job has answered some samples")
     return job, looks
@@ -69,6 +94,10 @@ def _totals(job: dict[str, Any], looks: list[dict[str, Any]]) -> Table:
     rows: list[list[Cell]] = [
         ["answers changed (%)", Number(100 * last["answers_changed"] / last["answered"])]
     ]
+    if last.get("estimated_interval"):
+        remark = "({:.1f} to {:.1f})".format(*last["estimated_interval"])
+        figure = Number(last["estimated_accuracy"], remark=remark)
+        rows.insert(0, ["estimated accuracy at the end (%), with its 90% interval", figure])
     if last["drift"] is not None:
         alarmed = sum(end - start for start, end in job_curves.spans(looks, "alarm"))
         rows += [
@@ -96,6 +125,27 @@ def _totals(job: dict[str, Any], looks: list[dict[str, Any]]) -> Table:
         facts={"method": job["method"]},
         notes=["A drift above 1 raises the alarm.", *[unknown] * (not last["labelled"])],
     )
+
+
+def _shares(shares: dict[str, float]) -> Table:
+    largest = sorted(shares, key=lambda name: -shares[name])[:_MOST_ROWS]
+    return Table(
+        name="shares",
+        title="The classes at the end",
+        header=("class", "estimated share (%)"),
+        rows=[[name, Number(100 * shares[name])] for name in largest],
+        notes=["Of the last 500 or so samples, corrected for the model's confusions.", *_cut(len(shares))],
+    )
+
+
+def _qualities(last: dict[str, Any]) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [name, *(Number(last[f"{model}_{key}"], style=style) for model in ("served", "source"))]
+        for key, (name, style) in _QUALITIES.items()
+        if last.get(f"served_{key}") is not None
+    ]
+    header, title = ("measure", "as served", "source model"), "The probabilities, on the late labels"
+    return [Table(name="probabilities", title=title, header=header, rows=rows)] * bool(rows)
 
 
 def _alarms(looks: list[dict[str, Any]]) -> Table:

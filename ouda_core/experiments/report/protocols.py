@@ -9,11 +9,15 @@ MEANINGS = {
 }
 ON_THE_STREAM = ("unseen", "online")
 
-ORDER = (
-    "The stream's order or class mix follows the labels. A method that uses neighbouring samples or recent "
-    "class shares can gain `online` and `unseen` accuracy from the order itself, without a better model. "
-    "`last` answers each sample on its own."
+ORDER = "The stream's order or class mix follows the labels."
+GAIN_FROM_ORDER = (
+    "A method that uses neighbouring samples or recent class shares can gain accuracy on the stream from "
+    "the order itself, without a better model."
 )
+DIFFERENCES = {
+    "gain": "The gain is over source-only, on the same samples.",
+    "change": "The change is from the whole method, on the same samples.",
+}
 NO_PROOF = (
     "None of these proves a benefit: a model can grow confident and wrong, and it can leave the source "
     "model's answers for better or for worse. They show a collapse to few classes, or a sudden change. "

@@ -1,6 +1,5 @@
 """What the report of one run holds."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,10 +7,12 @@ import numpy as np
 
 from ouda_core.experiments.report import protocols
 from ouda_core.experiments.report.comparison import conditions, order_notes
-from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table
+from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table, number_or_none
 from ouda_core.experiments.report.figures import class_plots, run_curves
 from ouda_core.experiments.report.figures.embeddings import embedding_pictures
-from ouda_core.experiments.report.runs import Run
+from ouda_core.experiments.report.runs import Run, class_counts
+
+_MOST_PANELS = 12
 
 
 def run_report(title: str, run: Run) -> Report:
@@ -23,6 +24,7 @@ def run_report(title: str, run: Run) -> Report:
         *result["notes"],
         *(_notice(**notice) for notice in result["notices"]),
     ]
+    summary += _undone(run)
     if "accuracy" not in result:
         summary.append("The target has no labels, so there is no accuracy.")
     if not run.details:
@@ -30,6 +32,7 @@ def run_report(title: str, run: Run) -> Report:
     sections = [
         Section("Accuracy", _accuracy(run)),
         Section("Without labels", _without_labels(run)),
+        Section("The method's parts", _parts(run)),
         Section("Forgetting", [_forgetting(run)]),
         Section("Estimates", _estimates(run)),
         Section("Features", embedding_pictures(run)),
@@ -42,8 +45,13 @@ def _notice(message: str, step: int, times: int) -> str:
     return f"Notice at step {step}: {message}" + (f" ({times} times)" if times > 1 else "")
 
 
-def _number(value: float | None, style: str = ".1f") -> Number | None:
-    return None if value is None else Number(value, style=style)
+def _undone(run: Run) -> list[str]:
+    undone, steps = run.result.get("undone_steps"), run.result["steps"]
+    if not undone:
+        return []
+    return [
+        f"{undone:,} of the {steps:,} steps were undone, so this is not what the whole method would give."
+    ]
 
 
 def _facts(run: Run) -> dict[str, str]:
@@ -57,30 +65,27 @@ def _accuracy(run: Run) -> list[Table | Picture]:
         [
             protocol,
             Number(value),
-            _number(
-                run.source_only_on_stream if protocol in protocols.ON_THE_STREAM else run.score("source_only")
-            ),
-            _number(run.score(protocol, "balanced_accuracy")),
+            number_or_none(run.baseline_of(protocol)),
+            number_or_none(run.score(protocol, "balanced_accuracy")),
             protocols.MEANINGS[protocol],
         ]
         for protocol, value in run.result["accuracy"].items()
     ]
-    parts: list[Table | Picture] = [
-        Table(
-            name="accuracy",
-            title="Accuracy (%)",
-            header=("protocol", "accuracy", "source only", "balanced", "meaning"),
-            rows=rows,
-            facts=_facts(run),
-            notes=[
-                "Source-only is scored on the same samples. Balanced is the mean over classes.",
-                *order_notes([run]),
-            ],
-            baselines=frozenset({0} if run.score("source_only") is not None else ()),
-        )
-    ]
+    table = Table(
+        name="accuracy",
+        title="Accuracy (%)",
+        header=("protocol", "accuracy", "source only", "balanced", "meaning"),
+        rows=rows,
+        facts=_facts(run),
+        notes=[
+            "Source-only is scored on the same samples. Balanced is the mean over classes.",
+            *_undone(run),
+            *order_notes([run]),
+        ],
+        baselines=frozenset({0} if run.score("source_only") is not None else ()),
+    )
     caption = "Accuracy along the stream. Step 0 is the source-only model."
-    return [*parts, Picture("accuracy-per-step", caption, partial(run_curves.accuracy, run)), *_visits(run)]
+    return [table, Picture("accuracy-per-step", caption, partial(run_curves.accuracy, run)), *_visits(run)]
 
 
 def _visits(run: Run) -> list[Table]:
@@ -94,7 +99,7 @@ def _visits(run: Run) -> list[Table]:
             str(visit["domain"]),
             Number(visit["samples"], style=".0f"),
             *(Number(visit["accuracy"][protocol]) for protocol in during),
-            *(_number((visit["domain_accuracy"] or {}).get(str(domain))) for domain in domains),
+            *(number_or_none((visit["domain_accuracy"] or {}).get(str(domain))) for domain in domains),
         ]
         for number, visit in enumerate(visits, 1)
     ]
@@ -116,11 +121,13 @@ def _without_labels(run: Run) -> list[Table | Picture]:
     def mean_of(key: str) -> Number:
         return Number(100 * float(np.average(run.series(key)[1], weights=sizes)))
 
-    answered = {name for step in run.steps for name in step["predicted"]}
     rows: list[list[Cell]] = [
         ["mean confidence (%)", mean_of("confidence")],
         ["agreement with the source model (%)", mean_of("agreement")],
-        [f"classes ever predicted, of {len(result['classes'])}", Number(len(answered), style=".0f")],
+        [
+            f"classes ever predicted, of {len(result['classes'])}",
+            Number(len(class_counts(run.steps)), style=".0f"),
+        ],
         ["nuclear norm, source-only", Number(result["nuclear_norm"]["source_only"], style=".3f")],
         ["nuclear norm, after the last step", Number(result["nuclear_norm"]["last"], style=".3f")],
         ["mean source drift", Number(result["drift"]["source"], style=".4g")],
@@ -146,6 +153,27 @@ def _without_labels(run: Run) -> list[Table | Picture]:
             partial(class_plots.shares, run),
         ),
     ]
+
+
+def _parts(run: Run) -> list[Picture]:
+    losses = [("losses", label) for step in run.steps for label in step.get("losses", ())]
+    numbers = [
+        ("numbers", label, name)
+        for step in run.steps
+        for label, own in step.get("numbers", {}).items()
+        for name, value in own.items()
+        if value is not None
+    ]
+    pictures = []
+    for name, found, measure, caption in (
+        ("losses", losses, "loss", "Each term of the loss, times its weight, in each step's last iteration."),
+        ("numbers", numbers, "value", "What the parts report of themselves."),
+    ):
+        if paths := list(dict.fromkeys(found)):
+            more = f" The first {_MOST_PANELS} are drawn; steps.jsonl has all." * (len(paths) > _MOST_PANELS)
+            draw = partial(run_curves.of_the_parts, run, paths[:_MOST_PANELS], measure)
+            pictures.append(Picture(name, caption + more, draw))
+    return pictures
 
 
 def _forgetting(run: Run) -> Picture:
@@ -174,15 +202,13 @@ def _estimates(run: Run) -> Sequence[Picture | str]:
 
 def _classes(run: Run) -> Table:
     recall = run.result.get("recall", {})
-    answers: Counter[str] = Counter()
-    for step in run.steps:
-        answers.update(step["predicted"])
+    answers = class_counts(run.steps)
     rows: list[list[Cell]] = [
         [
             Number(number, style=".0f"),
             name,
             Number(100 * answers[name] / run.result["samples"]),
-            *(_number(each.get(name)) for each in recall.values()),
+            *(number_or_none(each.get(name)) for each in recall.values()),
         ]
         for number, name in enumerate(run.result["classes"])
     ]

@@ -2,21 +2,24 @@
 
 import csv
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from ouda_core.config.reading import read_document
+from ouda_core.experiments.report.protocols import ON_THE_STREAM
 from ouda_core.experiments.run_folder import RunFolder
+from ouda_core.interfaces.validator import Candidate
 from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
+from ouda_core.support.versions import CANDIDATES_FORMAT, DETAILS_FORMAT, refuse_newer
 
-_DETAILS_FORMAT = 1
 _NEEDED = ("method", "stream", "source_used", "evaluated_on", "classes", "nuclear_norm", "steps", "drift")
 
 
@@ -45,9 +48,10 @@ class Run:
     def score(self, protocol: str, section: str = "accuracy") -> float | None:
         return self.result.get(section, {}).get(protocol)
 
-    @cached_property
-    def source_only_on_stream(self) -> float | None:
-        """The baseline of `unseen` and `online`. It is not `source_only` with a test set, or with repeats."""
+    def baseline_of(self, protocol: str) -> float | None:
+        """Source-only on the same samples, which a test set or repeats set apart from `source_only`."""
+        if protocol not in ON_THE_STREAM:
+            return self.score("source_only")
         if "correct" not in self.steps[0]:
             return None
         return 100 * sum(step["correct"]["source_only"] for step in self.steps) / self.result["samples"]
@@ -70,23 +74,59 @@ class Run:
 
     @cached_property
     def details(self) -> dict[str, np.ndarray]:
-        file = self.folder.details
-        if not file.exists():
+        if not self.folder.details.exists():
             return {}
-        try:
-            with safe_open(file, "numpy") as opened:
-                newer = int((opened.metadata() or {})["format"]) > _DETAILS_FORMAT
-            tensors = {} if newer else safetensors.numpy.load_file(file)
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise UserError(f"{file} cannot be read: {error}. Remove it to report without it") from error
-        if newer:
-            raise UserError(f"{file} has a format newer than this ouda: upgrade it")
-        return tensors
+        with _opened(self.folder.details, DETAILS_FORMAT) as file:
+            return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+
+    @cached_property
+    def samples_key(self) -> str | None:
+        """The same for trials that validators can compare. None if it kept nothing for them."""
+        if not self.folder.candidates.exists():
+            return None
+        with _opened(self.folder.candidates, CANDIDATES_FORMAT) as file:
+            return file.metadata()["samples"]
+
+    def candidate(self, protocol: str) -> Candidate:
+        with _opened(self.folder.candidates, CANDIDATES_FORMAT) as file:
+            answers = np.exp(file.get_tensor(f"{protocol}.log_probabilities"), dtype=np.float32)
+            return Candidate(
+                probabilities=answers / answers.sum(1, keepdims=True),
+                features=file.get_tensor(f"{protocol}.features").astype(np.float32),
+                adapted=protocol != "source_only",
+                source_accuracy=self.score(protocol, "source_accuracy"),
+            )
+
+    @cached_property
+    def undone_steps(self) -> int:
+        """Results of 0.1.0 tell of them only in notices."""
+        told = (notice for step in self.steps for notice in step.get("notices", ()))
+        return self.result.get("undone_steps") or sum("the step was undone" in each for each in told)
 
     @cached_property
     def order_follows_labels(self) -> bool:
         """Whether the stream arranges samples by class, or the data came arranged so."""
         return _needs_labels(self.result["stream"]) or _comes_in_runs(self.folder.predictions)
+
+
+@contextmanager
+def _opened(file: Path, known: int) -> Iterator[Any]:
+    try:
+        with safe_open(file, "numpy") as opened:
+            refuse_newer(file, int((opened.metadata() or {})["format"]), known)
+            yield opened
+    except UserError:
+        raise
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise UserError(f"{file} cannot be read: {error}. Remove it to report without it") from error
+
+
+def class_counts(steps: Iterable[dict[str, Any]]) -> Counter[str]:
+    """How often each class was the answer in these steps."""
+    counts: Counter[str] = Counter()
+    for step in steps:
+        counts.update(step["predicted"])
+    return counts
 
 
 @cache

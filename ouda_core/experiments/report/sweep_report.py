@@ -2,35 +2,45 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from ouda_core.experiments.report import protocols
-from ouda_core.experiments.report.comparison import Reading, compare, read
-from ouda_core.experiments.report.content import WORST_CASE, Cell, Picture, Report, Section, Table, grouped
+from ouda_core.experiments.report.ablation_tables import ablation_tables
+from ouda_core.experiments.report.cells import legend, marked
+from ouda_core.experiments.report.choice_tables import choice_tables
+from ouda_core.experiments.report.choosing import choose
+from ouda_core.experiments.report.comparison import Reading, compare, read, scores
+from ouda_core.experiments.report.content import Cell, Number, Picture, Report, Section, Table, grouped
 from ouda_core.experiments.report.figures.sweep_curves import accuracy_curves, measure_curves
 from ouda_core.experiments.report.runs import Run
-from ouda_core.experiments.report.settings_tables import choice_tables, sensitivity_tables
+from ouda_core.experiments.report.settings_tables import sensitivity_tables
 from ouda_core.experiments.report.trials import Trial
 
 _MOST_CLASS_COLUMNS = 12
+_PROTOCOLS = ("last", "mean", "online", "unseen")
 _BAND = "Lines are means over the finished seeds, and bands span the lowest to the highest."
 
 
-def sweep_report(title: str, trials: Sequence[Trial]) -> Report:
+def sweep_report(
+    title: str, trials: Sequence[Trial], validators: Sequence[str] = (), plugins: Iterable[Path] = ()
+) -> Report:
     states = Counter(trial.state for trial in trials)
     tasks = grouped(trials, lambda trial: trial.task)
     finished = grouped((trial for trial in trials if trial.run), lambda trial: trial.task)
-    accuracies = [
-        table for protocol in ("last", "mean", "online", "unseen") for table in _accuracy(trials, protocol)
-    ]
+    whole = [trial for trial in trials if not trial.whole]
+    choices = choose(whole, validators, plugins)
     by_class = [table for task, own in tasks.items() for table in _recall(task, own)]
     sections = [
-        Section("Accuracy", [*accuracies[:1], *_gains(trials), *accuracies[1:]]),
+        Section("Accuracy", [table for each in _PROTOCOLS for table in _accuracy(whole, each)]),
+        Section("Gains", [table for each in _PROTOCOLS for table in _gains(whole, each)]),
+        Section("Ablation", ablation_tables(trials)),
+        Section("Settings", [*choice_tables(whole, choices), *sensitivity_tables(whole)]),
         Section("Speed", _step_times(trials)),
         Section("Accuracy per step", _accuracy_pictures(trials)),
         Section("Classes", [*_balanced(trials, "last"), *_balanced(trials, "online"), *by_class]),
         Section("Visits", [table for task, own in tasks.items() for table in _visits(task, own)]),
-        Section("Settings", [*choice_tables(trials), *sensitivity_tables(trials)]),
         Section("Without labels", _without_labels(trials)),
         Section("Forgetting", [*_drift_tables(trials), *_drift_pictures(trials)]),
         Section(
@@ -40,6 +50,8 @@ def sweep_report(title: str, trials: Sequence[Trial]) -> Report:
         Section("Unfinished trials", _unfinished(trials)),
     ]
     summary = [f"{len(trials)} trials: {', '.join(f'{count} {state}' for state, count in states.items())}."]
+    if lost := sum(trial.lost_steps for trial in trials):
+        summary.append(f"Steps were undone in {lost} of them: see the notices.")
     if finished:
         summary.append("For one trial in detail, make the report of its folder.")
     return Report(title, summary, [section for section in sections if section.parts])
@@ -50,32 +62,26 @@ def _has_accuracy(trial: Trial) -> bool:
 
 
 def _accuracy(trials: Sequence[Trial], protocol: str) -> list[Table]:
-    on_stream = protocol in protocols.ON_THE_STREAM
-
-    def measure(run: Run) -> tuple[float | None, float | None]:
-        return run.score(protocol), run.source_only_on_stream if on_stream else run.score("source_only")
-
-    notes = ["Source-only is scored on the same batches."] if on_stream else []
-    readings = read(trials, measure)
-    return compare(
-        readings, name=f"accuracy-{protocol}", title="Accuracy (%)", protocol=protocol, notes=notes
-    )
+    readings, name = scores(trials, protocol), f"accuracy-{protocol}"
+    return compare(readings, name=name, title="Accuracy (%)", protocol=protocol, difference="gain")
 
 
-def _gains(trials: Sequence[Trial]) -> list[Table]:
-    def measure(run: Run) -> tuple[float | None, None]:
-        adapted, before = run.score("online"), run.source_only_on_stream
-        return None if adapted is None or before is None else adapted - before, None
-
-    title = "Points of accuracy gained over source-only"
-    return compare(
-        read(trials, measure),
-        name=WORST_CASE,
-        title=title,
-        protocol="online",
+def _gains(trials: Sequence[Trial], protocol: str) -> list[Table]:
+    gains = [
+        replace(each, value=each.difference("gain"), baseline=None)
+        for each in scores(trials, protocol)
+        if not (each.trial.variant.names_the_baseline and each.value == each.baseline)
+    ]
+    tables = compare(
+        gains,
+        name=f"gain-{protocol}",
+        title="Points of accuracy gained over source-only",
+        protocol=protocol,
         style="+.1f",
-        summary="worst",
+        summaries=("average", "worst"),
     )
+    # It shows where a method does harm to a system in use.
+    return [replace(table, main=protocol == "online") for table in tables]
 
 
 def _step_times(trials: Sequence[Trial]) -> list[Table]:
@@ -90,21 +96,21 @@ def _step_times(trials: Sequence[Trial]) -> list[Table]:
         protocol=None,
         notes=["Without evaluation, and without frozen layers whose output was read from the cache."],
         style=".0f",
-        summary=None,
+        summaries=(),
+        ranked=False,
     )
 
 
 def _balanced(trials: Sequence[Trial], protocol: str) -> list[Table]:
     def measure(run: Run) -> tuple[float | None, float | None]:
         if protocol in protocols.ON_THE_STREAM and run.result["evaluated_on"] == "test":
-            return (
-                None,
-                None,
-            )  # The run's per-class baseline is of the test set, so it has none to stand beside.
+            # The run's per-class baseline is of the test set, so it has none to stand beside.
+            return None, None
         return run.score(protocol, "balanced_accuracy"), run.score("source_only", "balanced_accuracy")
 
     title = "Balanced accuracy (%), the mean over classes"
-    return compare(read(trials, measure), name=f"balanced-{protocol}", title=title, protocol=protocol)
+    readings = read(trials, measure)
+    return compare(readings, name=f"balanced-{protocol}", title=title, protocol=protocol, difference="gain")
 
 
 def _recall(task: str, trials: Sequence[Trial]) -> list[Table]:
@@ -127,8 +133,8 @@ def _visits(task: str, trials: Sequence[Trial]) -> list[Table]:
         for visit in trial.run.result.get("visits", ()) if trial.run else ():
             times[visit["domain"]] += 1
             column = f"domain {visit['domain']}, visit {times[visit['domain']]}"
-            scores = visit["accuracy"]
-            readings.append(Reading(trial, column, scores["online"], scores["source_only"]))
+            during = visit["accuracy"]
+            readings.append(Reading(trial, column, during["online"], during["source_only"]))
     columns = dict.fromkeys(reading.column for reading in readings)
     readings += [Reading(trial, column) for trial in trials if not trial.run for column in columns]
     return compare(
@@ -137,7 +143,7 @@ def _visits(task: str, trials: Sequence[Trial]) -> list[Table]:
         title=f"{task}: accuracy (%) during each visit to a domain",
         protocol="online",
         notes=["Domains are numbered from 0, in the order of `target`."],
-        summary=None,
+        summaries=(),
     )
 
 
@@ -154,6 +160,7 @@ def _without_labels(trials: Sequence[Trial]) -> list[Table]:
             "From 0 to 1: high when answers are confident and spread over the classes. It proves no benefit."
         ],
         style=".3f",
+        ranked=False,
     )
 
 
@@ -171,6 +178,7 @@ def _drift_tables(trials: Sequence[Trial]) -> list[Table]:
             protocol=None,
             notes=[f"It is {meaning}, so source-only has none. Its scale is the backbone's."],
             style=".4g",
+            ranked=False,
         )
     ]
 
@@ -233,7 +241,7 @@ def _notices(trials: Sequence[Trial]) -> list[Table]:
             str(trial.variant),
             str(trial.seed),
             str(each["step"]),
-            str(each["times"]),
+            marked(Number(each["times"], style=".0f"), trial.lost_steps),
             each["message"],
         ]
         for trial in trials
@@ -241,9 +249,8 @@ def _notices(trials: Sequence[Trial]) -> list[Table]:
         for each in trial.run.result["notices"]
     ]
     header = ("task", "method", "seed", "first step", "times", "notice")
-    return (
-        [Table(name="notices", title="What the methods reported", header=header, rows=rows)] if rows else []
-    )
+    title = "What the methods reported"
+    return [Table(name="notices", title=title, header=header, rows=rows, notes=legend(rows))] if rows else []
 
 
 def _unfinished(trials: Sequence[Trial]) -> list[Table]:

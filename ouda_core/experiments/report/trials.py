@@ -12,8 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ouda_core.experiments.report.runs import Run
 from ouda_core.support.errors import UserError
-
-_FORMAT = 1
+from ouda_core.support.versions import SWEEP_FORMAT, read_versioned
 
 
 class Setting(NamedTuple):
@@ -50,6 +49,12 @@ class Trial:
     run: Run | None = None
     state: str = "finished"
     cause: str = ""
+    whole: str = ""
+    """In an ablation, the method that this one lacks a part of."""
+
+    @property
+    def lost_steps(self) -> bool:
+        return bool(self.run and self.run.undone_steps)
 
 
 class _Planned(BaseModel, coerce_numbers_to_str=True):
@@ -58,6 +63,7 @@ class _Planned(BaseModel, coerce_numbers_to_str=True):
     method: str
     seed: int
     settings: dict[str, Any]
+    without: str = ""
 
 
 class _Index(BaseModel):
@@ -65,24 +71,17 @@ class _Index(BaseModel):
 
 
 def read_trials(index: Path) -> list[Trial]:
+    way_out = "Delete it, and `ouda sweep` writes it anew"
     try:
-        stored = json.loads(index.read_bytes())
-        newer = stored["format"] > _FORMAT
-        planned = [] if newer else _Index.model_validate(stored).trials
-    except (ValueError, KeyError, TypeError) as error:
-        cause = _first_fault(error) if isinstance(error, ValidationError) else error
-        raise UserError(f"{index} cannot be read: {cause}. `ouda sweep` writes it anew") from error
-    if newer:
-        raise UserError(f"{index} has format {stored['format']}, newer than this ouda: upgrade it")
+        planned = _Index.model_validate(read_versioned(index, SWEEP_FORMAT, way_out)).trials
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise UserError(f"{index} cannot be read: {place}: {fault['msg']}. {way_out}") from error
     if not planned:
         raise UserError(f"{index} lists no trials")
     short_keys = _shortened(key for each in planned for key in each.settings)
     return [_trial(index.parent, each, short_keys) for each in planned]
-
-
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
 
 
 def _shortened(keys: Iterable[str]) -> dict[str, str]:
@@ -99,8 +98,10 @@ def _trial(root: Path, planned: _Planned, short_keys: Mapping[str, str]) -> Tria
         )
         for key, value in planned.settings.items()
     )
-    variant = Variant(planned.method, settings)
-    outcome = _outcome(root / planned.folder)
+    outcome, variant = _outcome(root / planned.folder), Variant(planned.method, settings)
+    if planned.without:
+        outcome["whole"] = planned.method
+        variant = Variant(f"{planned.method} without {planned.without}", settings)
     return Trial(folder=planned.folder, task=planned.task, variant=variant, seed=planned.seed, **outcome)
 
 

@@ -4,7 +4,8 @@ import base64
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
@@ -38,16 +39,18 @@ def folder_of(out: Path) -> Path:
     return beside if not out.is_dir() and beside.is_dir() else out
 
 
-def read_report(folder: Path) -> Report:
+def read_report(folder: Path, validators: Sequence[str] = (), plugins: Iterable[Path] = ()) -> Report:
     title = folder.resolve().name
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder: give the `--out` of a run, a sweep or `ouda adapt`")
+    if validators and not (folder / "sweep.json").exists():
+        raise UserError(f"--validator chooses among the trials of a sweep, but {folder} has no sweep.json")
     if (job := JobFolder(folder)).health.exists():
         return job_report(title.removesuffix(".snapshots"), job.health)
     if job.files():
         raise UserError(f"{folder} is from an `ouda adapt` that kept no log of its health: run it again")
     if (folder / "sweep.json").exists():
-        return sweep_report(title, read_trials(folder / "sweep.json"))
+        return sweep_report(title, read_trials(folder / "sweep.json"), validators, plugins)
     if RunFolder(folder).result.exists():
         return run_report(title, Run(folder))
     if RunFolder(folder).steps.exists():
@@ -63,7 +66,9 @@ def write_report(report: Report, out: Path) -> Path:
     stems: set[str] = set()
     for part in tracked([part for part in report.parts if not isinstance(part, str)], "Drawing"):
         stem = _free_stem(part.name, stems)
-        forms, shown[id(part)] = _table(part) if isinstance(part, Table) else _picture(part)
+        forms, shown[id(part)] = (
+            _table(replace(part, name=stem)) if isinstance(part, Table) else _picture(part)
+        )
         shown[id(part)] |= {"stem": stem, "suffixes": list(forms)}
         contents |= {f"{stem}.{suffix}": content for suffix, content in forms.items()}
     contents[PAGE] = _encoded(_page(report, shown))

@@ -2,14 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
 
-from ouda_core.config.document import Document, Key, Origin
+from ouda_core.config.document import Document, Key, Origin, name_of
 from ouda_core.config.reading import open_config
+from ouda_core.config.settings import Config
+from ouda_core.config.validation import validated
 from ouda_core.experiments.sweep.reading import SweepFile, select
+from ouda_core.interfaces.stream import Stream
+from ouda_core.registry.catalogue import Registry
 from ouda_core.support.errors import UserError
 
 MAX_TRIALS = 5_000
@@ -25,6 +30,8 @@ class Cell:
     method: str | None
     settings: dict[str, Any]
     document: Document
+    without: str | None = None
+    """The part that an ablation has taken from the method."""
 
 
 @dataclass(frozen=True)
@@ -38,24 +45,51 @@ class _Setting:
 def expand(sweep: SweepFile) -> Iterator[Cell]:
     rows = list(_rows(sweep))
     count = sum(len(tasks) * prod(len(axis) for axis in grid.values()) for _, tasks, grid in rows)
-    if count > MAX_TRIALS:
-        raise sweep.document.error(
-            (), f"{count:,} trials, but a sweep holds at most {MAX_TRIALS:,}: split it"
-        )
+    require_room(sweep, count)
     if not count:
         raise sweep.document.error((), "no trial is left: the chosen methods run on none of the chosen tasks")
-    base = _changed(_recipe(sweep), _settings(sweep, ("base",), sweep.settings.base))
+    recipe = _recipe(sweep)
+    base = _changed(recipe, _settings(sweep, ("base",), sweep.settings.base))
     overrides = [_Setting(dotted, value, {(): origin}) for dotted, value, origin in sweep.overrides]
     for method, tasks, grid in rows:
         for task in tasks:
-            document = base
+            layers = [recipe, base]
             if task is not None:
-                document = _changed(document, _settings(sweep, ("tasks", task), sweep.settings.tasks[task]))
+                of_task = _settings(sweep, ("tasks", task), sweep.settings.tasks[task])
+                layers.append(_changed(layers[-1], of_task))
             if method is not None:
-                document = _changed(document, _method_settings(sweep, method))
+                layers.append(_changed(layers[-1], _method_settings(sweep, method)))
             for point in product(*grid.values()):
                 settings = {each.dotted: each.value for each in point if each.dotted != "seed"}
-                yield Cell(task, method, settings, _changed(document, [*point, *overrides]))
+                document = _changed(layers[-1], [*point, *overrides])
+                yield Cell(task, method, settings, _with_shared_stream_options(document, layers))
+
+
+def require_room(sweep: SweepFile, count: int) -> None:
+    if count > MAX_TRIALS:
+        message = f"{count:,} trials, but a sweep holds at most {MAX_TRIALS:,}: split it"
+        raise sweep.document.error((), message)
+
+
+def _with_shared_stream_options(document: Document, earlier: list[Document]) -> Document:
+    """Choosing another stream keeps the options that it has too, such as the base's `batch_size`."""
+    stream = document.data.get("stream") or {}
+    own = stream if isinstance(stream, dict) else {}
+    dropped = {
+        name: (f"stream.{name}", value, layer.origin(("stream", name)))
+        for layer in earlier
+        if isinstance(layer.data.get("stream"), dict)
+        for name, value in layer.data["stream"].items()
+        if name != "name" and name not in own
+    }
+    known = Stream.Options.model_fields
+    if dropped.keys() - known.keys():
+        with suppress(UserError):  # Planning the trial says what is wrong, and where.
+            registry = Registry(validated(Config, document.data, document, ()).plugins)
+            chosen = registry.load("stream", str(name_of(stream) or "auto"))
+            known = getattr(chosen, "Options", Stream.Options).model_fields
+    kept = [each for name, each in dropped.items() if name in known]
+    return document.with_values(kept) if kept and not isinstance(stream, list) else document
 
 
 def _rows(sweep: SweepFile) -> Iterator[tuple[str | None, list[str | None], dict[str, list[_Setting]]]]:

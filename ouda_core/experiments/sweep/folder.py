@@ -3,24 +3,21 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ouda_core.experiments.run_folder import RunFolder
 from ouda_core.experiments.sweep.trials import Trial
 from ouda_core.support.errors import UserError
-from ouda_core.support.files import write_text
+from ouda_core.support.files import lock_for, write_text
+from ouda_core.support.versions import SWEEP_FORMAT, read_versioned
 
-FORMAT = 1
-"""Of `sweep.json` and `trial.json`."""
 _STAMP, _ERROR = "trial.json", "error.txt"
 
 
-@dataclass(frozen=True)
 class SweepFolder:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path, self.index, self.outdated = path, path / "sweep.json", path / "outdated"
 
     def of(self, trial: Trial) -> Path:
         return self.path / "trials" / trial.name
@@ -29,25 +26,10 @@ class SweepFolder:
     def locked(self) -> Iterator[None]:
         if RunFolder(self.path).result.exists():
             raise UserError(f"{self.path} holds a single run: give the sweep a folder of its own")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout as error:
-            raise UserError(f"another sweep is writing to {self.path}") from error
-        except OSError as error:
-            raise UserError(f"{self.path} cannot be used as a sweep's folder: {error.strerror}") from error
-        with lock:
-            self._refuse_another_format()
+        with lock_for("sweep", self.path, self.path / ".lock"):
+            if self.index.exists():
+                read_versioned(self.index, SWEEP_FORMAT, "Delete it, or use another folder")
             yield
-
-    def _refuse_another_format(self) -> None:
-        index = self.path / "sweep.json"
-        try:
-            newer = index.exists() and json.loads(index.read_bytes())["format"] > FORMAT
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{index} is not a sweep's index: delete it, or use another folder") from error
-        if newer:
-            raise UserError(f"{index} has a format newer than this ouda: upgrade it")
 
     def is_current(self, trial: Trial) -> bool:
         """Whether what the trial's folder holds was made by the trial as it is now."""
@@ -58,16 +40,28 @@ class SweepFolder:
         return RunFolder(self.of(trial)).result.exists()
 
     def lay_out(self, trials: Sequence[Trial]) -> None:
-        """Empty the folders of changed trials, and only then list the trials."""
-        for trial in trials:
-            folder = self.of(trial)
-            folder.mkdir(parents=True, exist_ok=True)
-            if not self.is_current(trial):
-                for file in RunFolder(folder).files():
-                    file.unlink()
-                write_text(folder / _STAMP, _stamp(trial))
+        """Set aside what changed trials have left, and only then list the trials."""
+        changed = [trial for trial in trials if not self.is_current(trial)]
+        if outdated := [trial for trial in changed if RunFolder(self.of(trial)).files()]:
+            self._set_aside(outdated)
+        for trial in changed:
+            self.of(trial).mkdir(parents=True, exist_ok=True)
+            write_text(self.of(trial) / _STAMP, _stamp(trial))
+        for folder in map(self.of, trials):
             for file in [folder / _ERROR, *folder.glob(".*.partial")]:
                 file.unlink(missing_ok=True)
+        self._write_index(trials)
+
+    def _set_aside(self, trials: Sequence[Trial]) -> None:
+        """As a sweep's folder of its own, so that `ouda report` still reads it."""
+        places = (self.outdated / str(number) for number in count(1))
+        aside = SweepFolder(next(place for place in places if not place.exists()))
+        (aside.path / "trials").mkdir(parents=True)
+        aside._write_index(trials)
+        for trial in trials:
+            self.of(trial).rename(aside.of(trial))
+
+    def _write_index(self, trials: Sequence[Trial]) -> None:
         listed = [
             {
                 "folder": f"trials/{trial.name}",
@@ -75,12 +69,11 @@ class SweepFolder:
                 "method": trial.method,
                 "seed": trial.config["seed"],
                 "settings": trial.settings,
+                **({"without": trial.without} if trial.without else {}),
             }
             for trial in trials
         ]
-        write_text(
-            self.path / "sweep.json", json.dumps({"format": FORMAT, "trials": listed}, indent=2) + "\n"
-        )
+        write_text(self.index, json.dumps({"format": SWEEP_FORMAT, "trials": listed}, indent=2) + "\n")
 
 
 def mark_failed(folder: Path, error: str) -> None:
@@ -90,4 +83,4 @@ def mark_failed(folder: Path, error: str) -> None:
 
 
 def _stamp(trial: Trial) -> str:
-    return json.dumps({"format": FORMAT, "fingerprint": trial.fingerprint})
+    return json.dumps({"format": SWEEP_FORMAT, "fingerprint": trial.fingerprint})

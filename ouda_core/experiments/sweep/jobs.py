@@ -40,14 +40,15 @@ class Preparation(Job):
         plan = plan_run(Document.of(self.config))
         # Other methods wait for this, so a fault in this method's own parts must not show here.
         bare = replace(plan.blueprint.method, aligners=[], memories=[])
-        engine, _ = fit(replace(plan.blueprint, method=bare), plan.source.samples, plan.config)
-        embed_targets(plan, engine)
+        session, _ = fit(replace(plan.blueprint, method=bare), plan.source.samples, plan.config)
+        embed_targets(plan, session.engine)
 
 
 @dataclass(frozen=True)
 class Run(Job):
     folder: Path
     keep_checkpoint: bool
+    has_rivals: bool
 
     def __call__(self) -> str | None:
         # Recorded here too, because on a cluster a trial can outlast the command that sent it.
@@ -56,6 +57,6 @@ class Run(Job):
         return error
 
     def work(self) -> None:
-        execute(plan_run(Document.of(self.config)), self.folder, resume=True)
+        execute(plan_run(Document.of(self.config)), self.folder, resume=True, has_rivals=self.has_rivals)
         if not self.keep_checkpoint:
             RunFolder(self.folder).checkpoint.unlink(missing_ok=True)

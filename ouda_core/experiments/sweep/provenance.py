@@ -1,10 +1,15 @@
-"""The code and files behind a trial's components, so that an edit to any of them shows."""
+"""The code and files behind a trial's components, so that an edit to any of them shows.
+
+The imports are followed here because `modulefinder` crashes on a folder without `__init__.py`, and grimp
+cannot start from a plugin file and stops at any file of a package that does not parse, imported or not.
+"""
 
 import ast
 import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec, resolve_name
+from itertools import accumulate
 from pathlib import Path
 
 from ouda_core.config.plan import RunPlan
@@ -20,7 +25,7 @@ class Provenance:
 
     def __init__(self) -> None:
         self._digest = cache(file_digest)
-        self._imports: dict[str, list[str]] = {}
+        self._imports = cache(_own_imports)
 
     def of(self, plan: RunPlan) -> list[str]:
         method = plan.blueprint.method
@@ -40,9 +45,7 @@ class Provenance:
             name = pending.pop()
             if name not in seen and (file := _file_of(name)):
                 seen.add(name)
-                if name not in self._imports:
-                    self._imports[name] = list(_own_imports(name, file))
-                pending += self._imports[name]
+                pending += self._imports(name, file)
                 yield file
 
 
@@ -78,20 +81,21 @@ def _file_of(module: str) -> Path | None:
     return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
-def _own_imports(module: str, file: Path) -> Iterator[str]:
+def _own_imports(module: str, file: Path) -> list[str]:
     """What a module imports from its own package or from the user's files, but not from libraries."""
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    names = []
     for node in ast.walk(ast.parse(file.read_bytes())):
-        names = []
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            # `import a.b` also gives the names of `a`.
+            names += [
+                name for alias in node.names for name in accumulate(alias.name.split("."), "{}.{}".format)
+            ]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             parent = resolve_name("." * node.level + (node.module or ""), package)
-            names = [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
-        for name in names:
-            top = name.partition(".")[0]
-            if top == module.partition(".")[0] or not _is_library(top):
-                yield name
+            names += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
+    own = module.partition(".")[0]
+    return [name for name in names if (top := name.partition(".")[0]) == own or not _is_library(top)]
 
 
 def _is_library(top: str) -> bool:

@@ -26,6 +26,14 @@ class SweepFile:
     chosen: dict[str, list[str]]
     """The labels of `tasks` and of `methods` to run."""
 
+    def ablates(self, label: str | None) -> bool:
+        wanted = self.settings.ablate
+        if wanted is None or isinstance(wanted, bool):
+            return bool(wanted)
+        if not self.settings.methods:
+            raise self.document.error(("ablate",), "the file has no `methods` to name: write `ablate: true`")
+        return label in select(wanted, self.settings.methods, self.document, ("ablate",))
+
 
 def read_sweep(file: Path, words: Iterable[str] = ()) -> SweepFile:
     document = read_document(file.expanduser())

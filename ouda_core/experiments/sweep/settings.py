@@ -50,5 +50,7 @@ class SweepSettings(StrictModel):
     tasks: dict[str, dict[str, Any]] = Field(default_factory=dict)
     methods: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)
+    ablate: Any = None
+    """The methods to run without each of their parts too: labels, or true for all."""
     resources: Resources = Resources()
     keep_checkpoints: bool = False

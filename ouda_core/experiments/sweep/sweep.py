@@ -71,6 +71,6 @@ def _launch(
                 failed = [trial for trial in sharing[index] if trial.features == sharing[index][0].features]
                 yield from ((trial, error) for trial in failed)
                 trials = [trial for trial in trials if trial.features != failed[0].features]
-    runs = [Run(trial.config, folder.of(trial), keep) for trial in trials]
+    runs = [Run(trial.config, folder.of(trial), keep, bool(trial.settings)) for trial in trials]
     for index, error in tracked(launcher.run(runs), "Trials", len(runs)):
         yield trials[index], error

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ouda_core.fitting.training import training_cut
-from ouda_core.interfaces.backbone import Backbone, Network
+from ouda_core.interfaces.backbone import Backbone
 from ouda_core.interfaces.dataset import InputSpec
+from ouda_core.networks.network import Network
 from ouda_core.support.errors import UserError
 from ouda_core.support.isolation import RandomState, plain_mode
 from ouda_core.testing.faults import Fault, described, explaining, first_difference, rebuilt, require, same
 from ouda_core.testing.rig import CPU
-from ouda_core.trunk.cut import as_module, check_cut, example_input, split
+from ouda_core.trunk.cut import check_cut, split
 
 _USUAL_INPUTS = (InputSpec(kind="vectors", shape=(12,)), InputSpec(kind="images", shape=(3, 32, 32)))
 _ROWS, _CLASSES = 5, 3
@@ -38,7 +39,7 @@ class Task:
         with RandomState(0, CPU).active():
             network = backbone.build(inputs, self.classes, load_weights=load_weights)
         require(isinstance(network, Network), f"`build` returns {described(network)}. Return a `Network`.")
-        as_module(network).eval()
+        network.as_module().eval()
         return network
 
     def networks(self, backbone: Backbone) -> Iterator[tuple[InputSpec, Network, Tensor]]:
@@ -55,7 +56,7 @@ class Task:
                 refusals.append(str(fault.__cause__))
                 continue
             with explaining("On its own `example`", _PREPARING):
-                example = example_input(network, inputs)
+                example = network.trial_batch(inputs)
             require(isinstance(example, Tensor), f"Its example becomes {described(example)}. {_PREPARING}")
             assert isinstance(example, Tensor)
             if network.example is None:
@@ -75,7 +76,7 @@ class Task:
 
 def _logits(network: Network, batch: Tensor) -> Tensor:
     with plain_mode(CPU):
-        return as_module(network)(batch.clone())
+        return network.as_module()(batch.clone())
 
 
 def gives_features_and_logits(backbone: Backbone, task: Task) -> None:
@@ -127,7 +128,7 @@ def trains_where_it_says(backbone: Backbone, task: Task) -> None:
 
 def same_seed_same_weights(backbone: Backbone, task: Task) -> None:
     for (_, first, _), (_, second, _) in zip(task.networks(backbone), task.networks(backbone), strict=True):
-        key = first_difference(as_module(first).state_dict(), as_module(second).state_dict())
+        key = first_difference(first.as_module().state_dict(), second.as_module().state_dict())
         require(key is None, f"`{key}` differs between two builds. Draw from torch's global generator.")
 
 
@@ -135,7 +136,7 @@ def network_survives_saving(backbone: Backbone, task: Task) -> None:
     for inputs, network, batch in task.networks(backbone):
         with explaining("When saved weights fill it", "Build the same layers whatever `load_weights` is."):
             loaded = task.build(rebuilt(backbone), inputs, load_weights=False)
-            as_module(loaded).load_state_dict(as_module(network).state_dict())
+            loaded.as_module().load_state_dict(network.as_module().state_dict())
         require(
             same(_logits(network, batch), _logits(loaded, batch))
             and loaded.preprocessing == network.preprocessing,
@@ -158,7 +159,7 @@ def answers_each_sample_on_its_own(backbone: Backbone, task: Task) -> None:
 
 def parts_do_not_modify_their_input(backbone: Backbone, task: Task) -> None:
     for _, network, values in task.networks(backbone):
-        for name, part in as_module(network).named_children():
+        for name, part in network.as_module().named_children():
             before = values.clone()
             with plain_mode(CPU):
                 outputs = part(values)

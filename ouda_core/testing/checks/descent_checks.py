@@ -6,15 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.method import Memory
-from ouda_core.testing.faults import described, first_difference, require
+from ouda_core.testing.faults import described, require, unchanged_by
 from ouda_core.testing.rig import Rig, images, stream
 
 
 def weights_are_well_formed(memory: Memory) -> None:
     def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        weights = _without_a_change(live, call, "weigh_samples")
+        weights = unchanged_by(call, live.state, "`weigh_samples` changes `self.{}`. Move that to `observe`.")
         _require_weights(weights, len(arguments[1]), "weigh_samples")
         return weights
 
@@ -25,7 +24,8 @@ def replay_is_well_formed(memory: Memory) -> None:
     batches = stream()
 
     def spy(live: Memory, call: Callable[[], Any], _: tuple[Any, ...]) -> Any:
-        if (pair := _without_a_change(live, call, "replay_inputs")) is None:
+        pair = unchanged_by(call, live.state, "`replay_inputs` changes `self.{}`. Move that to `observe`.")
+        if pair is None:
             return None
         require(
             isinstance(pair, tuple | list) and [isinstance(each, Tensor) for each in pair] == [True, True],
@@ -39,14 +39,6 @@ def replay_is_well_formed(memory: Memory) -> None:
         return pair
 
     Rig(memory, replay_inputs=spy).fit().play(batches)
-
-
-def _without_a_change(live: Memory, call: Callable[[], Any], hook: str) -> Any:
-    state = copy_of(live.state())
-    result = call()
-    key = first_difference(state, live.state())
-    require(key is None, f"`{hook}` changes `self.{key}`. Move that to `observe`.")
-    return result
 
 
 def _require_weights(weights: Any, count: int, hook: str) -> None:

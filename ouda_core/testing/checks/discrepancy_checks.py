@@ -39,6 +39,23 @@ def samples_are_not_modified(discrepancy: Discrepancy) -> None:
         require(same(now, before), f"It changes `{name}` in place. Work on a `.clone()` of it.")
 
 
+def gradient_is_finite(discrepancy: Discrepancy) -> None:
+    """If it has one, it may serve as an aligner, whose source batches often hold a sample twice."""
+    first, second = (torch.cat([each, each[:1]]).requires_grad_() for each in _samples(discrepancy))
+    with RandomState(0, CPU).active(), torch.enable_grad():
+        try:
+            value = discrepancy(first.clone(), second.clone())
+        except RuntimeError:
+            return  # It reads the samples with NumPy, or fails the other checks too.
+        if isinstance(value, Tensor) and value.requires_grad:
+            found = torch.autograd.grad(value.sum(), [first, second], materialize_grads=True)
+            require(
+                all(each.isfinite().all() for each in found),
+                "Its gradient is not finite where a sample holds a row twice, so it fails as an aligner. "
+                "Look for a root or a logarithm of 0, or `.detach()` the result.",
+            )
+
+
 def same_seed_same_distance(discrepancy: Discrepancy) -> None:
     used = rebuilt(discrepancy)
     first, second = _samples(discrepancy)

@@ -11,8 +11,8 @@ from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.batches import Answer, Embedded, Reference
 from ouda_core.interfaces.method import Aligner, Memory
 from ouda_core.interfaces.model import Model
-from ouda_core.testing.faults import described, explaining, first_difference, require
-from ouda_core.testing.rig import ALL_CLASSES, HeadRows, Rig, Spy, Subject, images, stream
+from ouda_core.testing.faults import described, explaining, first_difference, rebuilt, require
+from ouda_core.testing.rig import ALL_CLASSES, HeadRows, Rig, Spy, Subject, images, stream, usual_trace
 
 MEMORY_HOOKS = (
     "survey_layer", "correct_layer", "consolidate", "recall", "replay_inputs", "weigh_samples", "penalty",
@@ -32,7 +32,7 @@ def runs_on_a_stream(subject: Subject) -> None:
     if isinstance(subject, Aligner) and not subject.views:
         advice += " `target.views` is empty unless `views` says how many it needs."
     with explaining("On an ordinary stream", advice):
-        Rig(subject).fit().play(stream())
+        usual_trace(subject)
 
 
 def a_batch_of_one_works(subject: Subject) -> None:
@@ -110,6 +110,25 @@ def loss_is_finite_and_differentiable(subject: Subject) -> None:
     require(
         "head" in reached or not isinstance(subject, Aligner) or subject.needs_encoder,
         "`loss` reaches the model only through the features. Set `needs_encoder = True`.",
+    )
+
+
+def weight_counts_once(subject: Subject) -> None:
+    def is_ever_felt(weight: float) -> bool:
+        values: list[Tensor] = []
+
+        def spy(_: Subject, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
+            values.append(call())
+            return values[-1]
+
+        rig = Rig(rebuilt(subject, weight=weight), source_free=False, beside=None, **{hook: spy}).fit()
+        rig.step(stream()[-2])
+        return any(values)
+
+    hook = "penalty" if isinstance(subject, Memory) else "loss"
+    require(
+        is_ever_felt(0) or not is_ever_felt(1),
+        f"`{hook}` multiplies by `options.weight`, and so does ouda, which squares it. Leave that to ouda.",
     )
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.method import Memory
-from ouda_core.testing.faults import described, first_difference, require
+from ouda_core.testing.faults import described, first_difference, require, unchanged_by
 from ouda_core.testing.rig import Rig, images, stream
 
 _ROUNDS, _FILLING_BATCH = 12, 256
@@ -15,7 +14,8 @@ _ROUNDS, _FILLING_BATCH = 12, 256
 
 def teach(rig: Rig, samples: int, seed: int) -> None:
     inputs, labels = images(samples, seed, shift=2.0)
-    kept = rig.engine.remember(rig.engine.step(rig.engine.receive(inputs)))
+    batch = rig.engine.receive(inputs)
+    kept = rig.engine.remember(rig.engine.step(batch), batch)
     failures = [each for each in rig.engine.learn(kept, labels) if "not finite" in each]
     require(not failures, "`learn_from_labels` leaves NaN or infinity in the state. Guard its divisions.")
 
@@ -27,15 +27,13 @@ def keeps_a_row_for_each_sample(memory: Memory) -> None:
     shapes = set()
 
     def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        state, kept = copy_of(live.state()), call()
+        kept = unchanged_by(call, live.state, "`keep_for_labels` changes `self.{}`. Move that to `observe`.")
         require(
             isinstance(kept, Tensor) and kept.shape[:1] == (len(arguments[1]),),
             f"`keep_for_labels` returns {described(kept)}. Return a tensor with one row for each sample.",
         )
         shapes.add(kept.shape[1:])
         require(len(shapes) == 1, "The rows of `keep_for_labels` change their shape. Keep it the same.")
-        key = first_difference(state, live.state())
-        require(key is None, f"`keep_for_labels` changes `self.{key}`. Move that to `observe`.")
         return kept
 
     rig = Rig(memory, keep_for_labels=spy).fit()

@@ -9,13 +9,20 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.batches import Embedded
 from ouda_core.interfaces.method import Memory, Notice
 from ouda_core.support.errors import UserError
-from ouda_core.testing.checks.state_checks import other_generators
-from ouda_core.testing.faults import Fault, described, explaining, first_difference, require
-from ouda_core.testing.rig import CLASSES, WIDTH, Rig, images, stream
+from ouda_core.testing.checks.isolation_checks import other_generators
+from ouda_core.testing.faults import (
+    Fault,
+    described,
+    explaining,
+    first_difference,
+    require,
+    same,
+    unchanged_by,
+)
+from ouda_core.testing.rig import CLASSES, WIDTH, Rig, images, stream, usual_trace
 
 
 def corrections_are_well_formed(memory: Memory) -> None:
@@ -40,11 +47,8 @@ def corrections_are_well_formed(memory: Memory) -> None:
 
 def only_tracking_changes_the_state(memory: Memory) -> None:
     def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        state = copy_of(live.state())
-        corrected = call()
-        key = None if arguments[3] else first_difference(state, live.state())
-        require(key is None, f"`correct_layer` changes `self.{key}` although `track` is false.")
-        return corrected
+        message = "`correct_layer` changes `self.{}` although `track` is false."
+        return call() if arguments[3] else unchanged_by(call, live.state, message)
 
     Rig(memory, correct_layer=spy).fit().play(stream())
 
@@ -92,10 +96,8 @@ def observe_returns_a_notice_or_none(memory: Memory) -> None:
 
 def leaves_the_weights_alone(memory: Memory) -> None:
     def spy(_: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        weights, notice = copy_of(arguments[0].state_dict()), call()
-        key = first_difference(weights, arguments[0].state_dict())
-        require(key is None, f"`observe` writes to `{key}`, so `leaves_weights` must be False.")
-        return notice
+        message = "`observe` writes to `{}`, so `leaves_weights` must be False."
+        return unchanged_by(call, arguments[0].state_dict, message)
 
     Rig(memory, observe=spy).fit().play(stream()[:3])
 
@@ -115,10 +117,8 @@ def refine_gives_logits(memory: Memory) -> None:
 
 def refine_changes_nothing(memory: Memory) -> None:
     def spy(live: Memory, call: Callable[[], Any], arguments: tuple[Any, ...]) -> Any:
-        state, drawn, others = copy_of(live.state()), torch.get_rng_state(), other_generators()
-        logits = call()
-        key = first_difference(state, live.state())
-        require(key is None, f"`refine` changes `self.{key}`. Move that to `observe`.")
+        drawn, others = torch.get_rng_state(), other_generators()
+        logits = unchanged_by(call, live.state, "`refine` changes `self.{}`. Move that to `observe`.")
         require(
             torch.equal(drawn, torch.get_rng_state()) and others == other_generators(),
             "`refine` draws random numbers. Draw them in `setup` or `observe`, and keep them as state.",
@@ -127,13 +127,14 @@ def refine_changes_nothing(memory: Memory) -> None:
 
     Rig(memory, refine=spy).fit().play(stream()[:4])
     # A cache may be filled in `refine`, so what is not saved is judged by its effect.
-    undisturbed, asked = Rig(memory).fit(), Rig(memory).fit()
+    undisturbed, asked = usual_trace(memory), Rig(memory).fit()
     for number, inputs in enumerate(stream()):
         other = asked.engine.receive(images(11, 60 + number, [2], shift=1.0)[0])
         asked.engine.answer(other)
         asked.engine.preview(other)
+        found = asked.step(inputs).items()
         require(
-            first_difference(undisturbed.step(inputs), asked.step(inputs)) is None,
+            all(same(each, undisturbed[f"the {what} of step {number + 1}"]) for what, each in found),
             f"Answering another batch in between changes the result of step {number + 1}. "
             "`refine` remembers something in an attribute that is not saved: move that to `observe`.",
         )
@@ -159,13 +160,12 @@ def refine_answers_each_sample_on_its_own(memory: Memory) -> None:
 def exportable_answers_alike(memory: Memory) -> None:
     rig, probe = Rig(memory).fit(), images(9, 50)[0]
     rig.play(stream()[:3])
-    learner, expected, state = rig.engine.live, rig.predict(probe).softmax(1), copy_of(rig.live.state())
+    learner, expected = rig.engine.live, rig.predict(probe).softmax(1)
+    message = "`exportable` changes `self.{}`. Return a changed copy instead."
     try:
-        twin = rig.live.exportable(learner.model)
+        twin = unchanged_by(lambda: rig.live.exportable(learner.model), rig.live.state, message)
     except UserError:
         return
-    key = first_difference(state, rig.live.state())
-    require(key is None, f"`exportable` changes `self.{key}`. Return a changed copy instead.")
     learner.memories, learner.correcting = [twin], [twin] * len(learner.correcting)
     gap = float((rig.predict(probe).softmax(1) - expected).abs().max())
     require(gap <= 1e-4, f"What `exportable` returns departs from `predict` by {gap:.2g} in a probability.")
@@ -207,7 +207,7 @@ def works_without_consolidation(memory: Memory) -> None:
 
 
 def once_changes_no_result(memory: Memory) -> None:
-    expected = Rig(memory).fit().play(stream())
+    expected = usual_trace(memory)
     with mock.patch.object(Embedded, "once", lambda batch, compute: compute(batch)):
         what = first_difference(expected, Rig(memory).fit().play(stream()))
     require(

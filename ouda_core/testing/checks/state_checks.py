@@ -1,19 +1,17 @@
 """Checks on the state of a memory or an aligner."""
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 
-from ouda_core.engine.undo import copy_of
 from ouda_core.interfaces.method import Memory
 from ouda_core.interfaces.state import Stateful
+from ouda_core.testing.attributes import contents, differing, held
 from ouda_core.testing.checks.label_checks import teach
-from ouda_core.testing.faults import Fault, explaining, first_difference, numbers_in, require
-from ouda_core.testing.rig import Rig, Subject, Trace, images, stream
+from ouda_core.testing.faults import Fault, explaining, first_difference, numbers_in, require, unchanged_by
+from ouda_core.testing.rig import Rig, Subject, Trace, images, stream, usual_trace
 from ouda_core.testing.second_device import DEVICE, SecondDevice, is_on_device
 
 _SAVED_AFTER = 4
@@ -53,36 +51,57 @@ def no_hidden_state(subject: Subject) -> None:
                 original.step(inputs)
             return original, original.reloaded()
 
-        original, copy = pair()
-        rest = stream()[cut:]
-        if problem := _departure(copy, rest, expected := original.play(rest)):
-            culprit = _culprit(pair, rest, expected)
+        if problem := _departure(pair()[1], subject, cut):
+            culprit = _culprit(pair, subject, cut)
             raise Fault(f"A copy that was saved after {cut} steps and loaded {problem}. {culprit}")
 
 
 def reset_returns_to_the_fitted_behaviour(subject: Subject) -> None:
-    batches = stream()[:_SAVED_AFTER]
-    expected = Rig(subject).fit().play(batches)
+    def used() -> Rig:
+        (rig := Rig(subject).fit()).play(stream()[_SAVED_AFTER:])
+        rig.engine.reset()
+        return rig
 
-    def pair() -> tuple[Rig, Rig]:
-        used = Rig(subject).fit()
-        used.play(stream()[_SAVED_AFTER:])
-        used.engine.reset()
-        return Rig(subject).fit(), used
-
-    if problem := _departure(pair()[1], batches, expected):
-        raise Fault(f"After a reset it {problem}. {_culprit(pair, batches, expected)}")
-
-
-def same_seed_same_result(subject: Subject) -> None:
-    before = other_generators()
-    first, second = (Rig(subject).fit().play(stream()) for _ in range(2))
-    if what := first_difference(first, second):
-        drawn = [name for name, state in other_generators().items() if state != before[name]]
-        cause = f"It draws from {drawn[0]}." if drawn else "Keep nothing in a class or global variable."
+    if problem := _departure(used(), subject, 0):
         raise Fault(
-            f"Two runs with one seed differ in {what}. {cause} "
-            "Take random numbers from torch's global generator, as `torch.rand` does."
+            f"After a reset it {problem}. {_culprit(lambda: (Rig(subject).fit(), used()), subject, 0)}"
+        )
+
+
+def a_loaded_copy_holds_the_same(subject: Subject) -> None:
+    """What is read only after a long warm-up shows in no answer of a short stream."""
+    original = Rig(subject).fit()
+
+    def both() -> tuple[Rig, dict[str, Any], dict[str, Any]]:
+        loaded = original.reloaded()
+        # As after an undone step, which is when a cache is dropped.
+        original.engine.undo(original.engine.mark())
+        return loaded, contents(original.live), contents(loaded.live)
+
+    lost = differing(*both()[1:])
+    if not lost:
+        for inputs in stream()[:2]:
+            original.step(inputs)
+        loaded, before, copied = both()
+        for rig in (original, loaded):
+            rig.step(stream()[2])
+        after = contents(original.live)
+        # A cache of something constant may stay: it is filled again, and no step changes it.
+        changing = set(differing(before, after))
+        lost = differing(after, contents(loaded.live)) + [
+            p for p in differing(before, copied) if p in changing
+        ]
+    require(not lost, f"A copy that was saved and loaded differs in {_listed(lost[:1])}. {_STATE_RULE}")
+
+
+def parameters_descend(subject: Subject) -> None:
+    learner = (rig := Rig(subject).fit()).engine.live
+    known = {id(each) for each in (*rig.live.parameters(), *learner.model.parameters())}
+    for path, value in held(rig.live):
+        require(
+            not (isinstance(value, nn.Parameter) and value.requires_grad) or id(value) in known,
+            f"`{path}` holds a parameter that no optimiser finds. Use an `nn.ModuleList` or an "
+            "`nn.ParameterList`, under a name with no underscore, or else set `requires_grad` to False.",
         )
 
 
@@ -101,8 +120,8 @@ def state_is_bounded(subject: Subject) -> None:
             "Drop old entries, or count every saved tensor and number in `capacity`.",
         )
         for name, value in vars(rig.live).items():
-            if (held := numbers_in(value)) > peaks.get(name, 0):
-                peaks[name], grown, grown_at = held, name, step
+            if (count := numbers_in(value)) > peaks.get(name, 0):
+                peaks[name], grown, grown_at = count, name, step
         if step >= max(grown_at, _QUIET_STEPS) + _QUIET_STEPS:
             return
     if capacity is not None:
@@ -123,10 +142,13 @@ def unchanging_tensors_do_not_change(subject: Subject) -> None:
             key.split(".", 2)[2]: each for key, each in learner.state().items() if key in learner.unchanging
         }
 
-    before = copy_of(declared())
-    rig.play(stream())
-    key = first_difference(before, declared())
-    require(key is None, f"`self.{key}` changes on the stream, so take it out of `unchanging`.")
+    for name in rig.live.unchanging:
+        require(
+            hasattr(rig.live, name),
+            f"`unchanging` has `{name}`, which is no attribute. It is a tuple of names.",
+        )
+    message = "`self.{}` changes on the stream, so take it out of `unchanging`."
+    unchanged_by(lambda: rig.play(stream()), declared, message)
 
 
 def stays_on_the_models_device(subject: Subject) -> None:
@@ -144,14 +166,12 @@ def stays_on_the_models_device(subject: Subject) -> None:
                 )
 
 
-def other_generators() -> dict[str, object]:
-    """The state of the global generators that the adapter does not own."""
-    return {"NumPy's generator": repr(np.random.get_state()), "Python's `random`": random.getstate()}
-
-
-def _departure(rig: Rig, batches: list[Tensor], expected: Trace) -> str | None:
+def _departure(rig: Rig, subject: Subject, cut: int) -> str | None:
+    """How the rig, which stands after `cut` steps, leaves the usual course."""
+    past = tuple(f" of step {number + 1}" for number in range(cut))
+    expected = {what: each for what, each in usual_trace(subject).items() if not what.endswith(past)}
     try:
-        what = first_difference(expected, rig.play(batches))
+        what = first_difference(expected, rig.play(stream()[cut:], first=cut + 1))
     except Exception as error:
         return f"fails with {type(error).__name__}: {error}"
     return what and f"goes on differently, first in {what}"
@@ -169,7 +189,7 @@ def _unsaved(owner: Any, prefix: str = "self.") -> Iterator[str]:
             yield prefix + name
 
 
-def _culprit(pair: Callable[[], tuple[Rig, Rig]], batches: list[Tensor], expected: Trace) -> str:
+def _culprit(pair: Callable[[], tuple[Rig, Rig]], subject: Subject, cut: int) -> str:
     """Mend the faulty rig with unsaved attributes of the sound one, and see which ones it takes."""
 
     def is_mended_by(paths: list[str]) -> bool:
@@ -187,7 +207,7 @@ def _culprit(pair: Callable[[], tuple[Rig, Rig]], batches: list[Tensor], expecte
                         setattr(taker, name, getattr(donor, name))
                     else:
                         delattr(taker, name)
-        return _departure(faulty, batches, expected) is None
+        return _departure(faulty, subject, cut) is None
 
     paths = list(dict.fromkeys(path for rig in pair() for path in _unsaved(rig.live)))
     if not paths:

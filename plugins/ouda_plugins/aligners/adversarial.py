@@ -53,5 +53,6 @@ class Adversarial(Aligner):
         features = reverse_gradient(torch.cat([reference.features, target.features]), strength)
         inputs = self.discriminator_input(features, torch.cat([reference.logits, target.logits]))
         on_reference, on_target = self.discriminator(inputs).split([len(reference), len(target)])
+        self.report(accuracy=((on_reference > 0).float().mean() + (on_target <= 0).float().mean()) / 2)
         # Each side counts half, so that unequal batches do not tell the discriminator the answer.
         return (softplus(-on_reference).mean() + softplus(on_target).mean()) / 2

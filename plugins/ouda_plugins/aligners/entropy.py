@@ -10,5 +10,7 @@ from ouda_plugins.losses import entropies, weighted_mean
 class Entropy(SelfTraining):
     """Makes each prediction more confident. Left alone for long, it can collapse onto one class."""
 
+    draws = False
+
     def own_loss(self, target: Embedded) -> Tensor:
         return weighted_mean(entropies(target.logits), target)

@@ -28,6 +28,7 @@ class Infomax(SelfTraining):
         square of the ratio below it. Uneven answers that are stable mean an uneven stream, not a bias."""
 
     options: Options
+    draws = False
 
     @property
     def views(self) -> int:  # type: ignore[override]

@@ -15,6 +15,7 @@ class Mcc(Aligner):
         """Softens the predictions."""
 
     options: Options
+    draws = False
 
     def loss(self, target: Embedded, reference: Reference | None) -> Tensor:
         probabilities = (target.logits / self.options.temperature).softmax(1)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from ouda_core import Facts
-from ouda_plugins.backbones.features import WIDEST_NETWORK, holds_measurements
 from ouda_plugins.backbones.pretrained import SMALL_IMAGE
 
 # With tens of thousands of columns the regression fits the source already, and each step is slow.
@@ -16,9 +15,11 @@ def choose(facts: Facts) -> str | dict[str, Any]:
     On a table, `features` starts from a logistic regression. Smoothed labels would teach the hidden layer to
     undo it, and stronger decay keeps that layer small where the regression suffices.
     """
-    if holds_measurements(facts.inputs):
+    if facts.inputs.holds_measurements:
         start = {"name": "features", "logistic": True, "label_smoothing": 0, "weight_decay": 0.01}
-        return start | ({"iterations": _WIDE_ITERATIONS} if facts.inputs.shape[0] > WIDEST_NETWORK else {})
+        return start | (
+            {"iterations": _WIDE_ITERATIONS} if facts.inputs.shape[0] > facts.inputs.WIDEST else {}
+        )
     if facts.inputs.kind == "vectors":
         return "features"
     return "cnn" if max(facts.inputs.shape[1:]) <= SMALL_IMAGE else "timm"

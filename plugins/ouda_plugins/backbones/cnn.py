@@ -6,9 +6,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
-from ouda_core import Backbone, InputSpec, Network, Preprocessing, UserError
+from ouda_core import Backbone, InputSpec, Network, Preprocessing
 from ouda_plugins.backbones.augmentation import warp_glyphs
 from ouda_plugins.backbones.bottleneck import BottleneckOptions, bottleneck_and_head
+from ouda_plugins.backbones.pretrained import require_images
 
 
 class Cnn(Backbone):
@@ -37,8 +38,7 @@ class Cnn(Backbone):
     augments = True
 
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
-        if inputs.kind != "images":
-            raise UserError("backbone: `cnn` takes images, but the source holds vectors: use `features`")
+        require_images("cnn", inputs)
         channels: Literal[1, 3] = 1 if inputs.shape[0] == 1 else 3
         first, second, third = self.options.widths
         size = self.options.size

@@ -9,18 +9,6 @@ from ouda_core import Backbone, InputSpec, Network, UserError
 from ouda_plugins.backbones.bottleneck import BottleneckOptions, bottleneck_and_head
 from ouda_plugins.backbones.logistic import Logistic, Residual
 
-# Few networks end narrower than this, and few tables are wider.
-_NARROWEST_NETWORK = 256
-# Wider vectors are spectra, genes or words, and their covariance would take gigabytes.
-WIDEST_NETWORK = 10_000
-
-
-def holds_measurements(inputs: InputSpec) -> bool:
-    """Whether the inputs are a table, or vectors too narrow or too wide to be a network's features."""
-    if inputs.kind != "vectors":
-        return False
-    return inputs.columns is not None or not _NARROWEST_NETWORK <= inputs.shape[0] <= WIDEST_NETWORK
-
 
 class Standardise(nn.Module):
     mean: Tensor
@@ -52,7 +40,7 @@ class Features(Backbone):
             raise UserError(
                 "backbone: `features` takes vectors, but the source holds images: use `cnn` or `timm`"
             )
-        self._is_table = holds_measurements(inputs)
+        self._is_table = inputs.holds_measurements
         bottleneck, head = bottleneck_and_head(inputs.shape[0], classes, self.options)
         if self.options.logistic:
             bottleneck, head = Logistic(inputs.shape[0], classes, bottleneck), Residual(head, classes)

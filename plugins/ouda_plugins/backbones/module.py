@@ -62,13 +62,19 @@ class Module(Backbone):
         if load_weights and options.weights:
             with network.whole() as module:
                 load_weight_file(module, options.weights, key=options.weights_key)
+                # What follows the head may depend on the weights, as a temperature does.
+                return self._around(inputs.shape, module)
         return network
 
-    def _around(self, shape: Sequence[int] | None) -> Any:
+    def _around(self, shape: Sequence[int] | None, module: Any = None) -> Any:
         options = self.options
         kept = list(options.classes) if isinstance(options.classes, dict) else None
         return Network.around(
-            options.factory, head=options.head, shape=shape, preprocessing=options.preprocessing, kept=kept
+            options.factory if module is None else module,
+            head=options.head,
+            shape=shape,
+            preprocessing=options.preprocessing,
+            kept=kept,
         )
 
 

@@ -24,6 +24,10 @@ class PretrainedOptions(BottleneckOptions):
     size: int | None = Field(default=None, ge=32, le=2048)
     """Height and width of the input; by default the model's own. Photos are cropped to it."""
 
+    @property
+    def downloads(self) -> bool:
+        return self.pretrained and self.weights is None
+
 
 def require_images(name: str, inputs: InputSpec) -> None:
     if inputs.kind != "images":

@@ -25,7 +25,7 @@ class Timm(Backbone):
     def build(self, inputs: InputSpec, classes: int, *, load_weights: bool) -> Network:
         require_images("timm", inputs)
         options = self.options
-        model = self._create(download=load_weights and options.pretrained and options.weights is None)
+        model = self._create(download=load_weights and options.downloads)
         config = model.pretrained_cfg
         if load_weights and options.weights:
             classifier = config.get("classifier") or ()
@@ -35,7 +35,11 @@ class Timm(Backbone):
             load_weight_file(model, options.weights, key=options.weights_key, ignore=dropped)
         size = options.size or config["input_size"][1]
         preprocessing = Preprocessing(
-            size=(size, size), resize=size * 8 // 7, mean=config["mean"], deviation=config["std"]
+            size=(size, size),
+            resize=None if config.get("crop_mode") == "squash" else int(size / config["crop_pct"]),
+            interpolation="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+            mean=config["mean"],
+            deviation=config["std"],
         )
         is_resnet = type(model) is timm.models.ResNet
         body, last_stage = cut_resnet(model) if is_resnet else (model, nn.Identity())

@@ -37,7 +37,7 @@ class Torchvision(Backbone):
         published = self._published()
         transforms = published.transforms()
         crop, resize = transforms.crop_size[0], transforms.resize_size[0]
-        model = self._create(published, download=load_weights and self._downloads)
+        model = self._create(published, download=load_weights and options.downloads)
         linears = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
         if not linears:
             raise UserError(f"backbone.model: `{options.model}` has no linear classifier to replace")
@@ -54,10 +54,6 @@ class Torchvision(Backbone):
             deviation=transforms.std,
         )
         return assemble(*_cut(model, size), preprocessing, classes, options)
-
-    @property
-    def _downloads(self) -> bool:
-        return self.options.pretrained and self.options.weights is None
 
     def _is_given(self, published: models.WeightsEnum) -> bool:
         file = self.options.weights
@@ -81,7 +77,7 @@ class Torchvision(Backbone):
             with downloading(name):
                 return models.get_model(name, weights=published)
         # A transformer's position embedding is made for the size at which its weights were trained.
-        is_sized = name.startswith("vit_") and (self._downloads or self._is_given(published))
+        is_sized = name.startswith("vit_") and (self.options.downloads or self._is_given(published))
         sized = {"image_size": published.meta["min_size"][0]} if is_sized else {}
         return models.get_model(name, weights=None, **sized)
 

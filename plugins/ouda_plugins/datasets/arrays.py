@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import field_validator
 
 from ouda_core import Dataset, Samples, UserError
 from ouda_plugins.datasets.reading.array_files import (
@@ -18,10 +17,10 @@ from ouda_plugins.datasets.reading.array_files import (
 from ouda_plugins.datasets.reading.label_file import LabelFileOptions, array_labels, read_labels
 from ouda_plugins.datasets.reading.labels import class_names, numbered
 from ouda_plugins.datasets.reading.names import class_name, listing, natural
-from ouda_plugins.datasets.reading.pixel_range import rescaled
+from ouda_plugins.datasets.reading.pixel_range import PixelRange, rescaled
 
 _KEYS = ("x", "y", "classes", "files")
-_REMEMBERED = {"flatten", "unlabelled"}
+_REMEMBERED = {"flatten", "unlabelled", "first_label"}
 
 
 class Arrays(Dataset):
@@ -34,19 +33,16 @@ class Arrays(Dataset):
         """The name of the samples' array, if it is not `x` or a MATLAB file's only matrix."""
         y: str | None = None
         """The name of the labels' array, if it is not `y` or, in a MATLAB file, `labels` or its like."""
+        first_label: Literal[0, 1] | None = None
+        """The label of the first name in `classes`. Needed only if `y` has neither 0 nor the last label."""
         flatten: bool = False
         """Read each sample as one vector, whatever its shape."""
-        pixel_range: tuple[float, float] | None = None
-        """The values of black and white in images. By default 0–1, −1–1, 0–255 or 0–65535, as they fit."""
+        pixel_range: PixelRange | None = None
+        """The values of black and white in images. By default the source's, or a usual range that fits."""
+        source_range: PixelRange | None = None
+        """Those of the model's source. Set for you."""
         as_is: bool = False
         """Keep the array's layout and scale. Set for you where the model takes signals or volumes."""
-
-        @field_validator("pixel_range")
-        @classmethod
-        def _rises(cls, values: tuple[float, float] | None) -> tuple[float, float] | None:
-            if values and values[0] >= values[1]:
-                raise ValueError("black must be less than white")
-            return values
 
     options: Options
 
@@ -63,23 +59,28 @@ class Arrays(Dataset):
         with open_arrays(path) as stored:
             keys = self._keys(stored, notes)
             arrays = {key: np.asanyarray(stored[name]) for key, name in keys.items()}
-        x = self._inputs(arrays, notes)
+        x, pixel_range = self._inputs(arrays, notes), None
+        if x.ndim in (3, 4) and x.size and x.dtype.kind in "biuf" and not self.options.as_is:
+            x, pixel_range, changes = rescaled(x, self.options.pixel_range, self.options.source_range, path)
+            notes += changes
         written = None
         if self.options.labels is not None:
             written = read_labels(self.options.labels, len(x))
         elif "y" in keys:
             written = array_labels(arrays["y"], len(x), f"{path}: `{keys['y']}`")
         names = written and class_names(written.texts, self.options.unlabelled, written.where, notes)
+        remembered = self.options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
         as_text = "y" in arrays and arrays["y"].dtype.kind in "SU"
         if names and "classes" in arrays and not as_text and all(map(_is_whole, set(names) - {""})):
             numbers = sorted({int(name) for name in set(names) - {""}})
-            name_of = _names_of_numbers(numbers, list(map(class_name, texts(arrays["classes"]))), path, notes)
+            name_of = self._names_of_numbers(numbers, list(map(class_name, texts(arrays["classes"]))), notes)
+            if list(name_of) in (list(range(first, first + len(name_of))) for first in (0, 1)):
+                remembered["first_label"] = min(name_of)
             names = [name and name_of[int(name)] for name in names]
         labels, classes = numbered(names) if names else (None, [])
         files = (
             texts(one_per_sample(arrays["files"], len(x), f"{path}: `files`")) if "files" in keys else None
         )
-        remembered = self.options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
         return Samples(
             inputs=x,
             labels=labels,
@@ -88,6 +89,7 @@ class Arrays(Dataset):
             notes=notes,
             remembered=remembered,
             as_is=self.options.as_is,
+            pixel_range=pixel_range,
         )
 
     @property
@@ -130,34 +132,32 @@ class Arrays(Dataset):
         # Pooled features are often saved as N × 1 × 1 × D.
         if x.size and (self.options.flatten or (self._from_matlab and x[0].size in x.shape[1:])):
             return x.reshape(len(x), -1)
-        if x.ndim in (3, 4) and x.size and x.dtype.kind in "biuf":
-            x, changes = rescaled(x, self.options.pixel_range, path)
-            notes += changes
         return x
+
+    def _names_of_numbers(self, used: list[int], classes: list[str], notes: list[str]) -> dict[int, str]:
+        path = self.options.path
+        if len(set(classes)) < len(classes):
+            repeated = sorted({name for name in classes if classes.count(name) > 1})
+            raise UserError(f"{path}: `classes` names {listing(repeated)} more than once.")
+        fitting = [first for first in (0, 1) if used[0] >= first and used[-1] < first + len(classes)]
+        if len(fitting) == 2:
+            if self.options.first_label is None:
+                raise UserError(
+                    f"{path}: no label is 0 or {len(classes)}, so 1 may be `{classes[0]}` or `{classes[1]}`. "
+                    "Say where `y` starts to count: `{name: arrays, path: …, first_label: 0}`."
+                )
+            fitting = [self.options.first_label]
+        if fitting:
+            notes += [f"`y` counts from 1, so 1 is `{classes[0]}`."] * fitting[0]
+            return dict(enumerate(classes, start=fitting[0]))
+        if len(used) == len(classes):
+            notes.append(f"Gave the {len(used)} values of `y`, in rising order, the names in `classes`.")
+            return dict(zip(used, classes, strict=True))
+        raise UserError(
+            f"{path}: `y` runs from {used[0]} to {used[-1]}, but `classes` has {len(classes)} names. "
+            "Make each label a position in `classes`."
+        )
 
 
 def _is_whole(name: str) -> bool:
     return name.removeprefix("-").isdecimal()
-
-
-def _names_of_numbers(used: list[int], classes: list[str], path: Path, notes: list[str]) -> dict[int, str]:
-    if len(set(classes)) < len(classes):
-        repeated = sorted({name for name in classes if classes.count(name) > 1})
-        raise UserError(f"{path}: `classes` names {listing(repeated)} more than once.")
-    from_zero, from_one = used[0] >= 0 and used[-1] < len(classes), used[0] >= 1 and used[-1] <= len(classes)
-    if from_zero:
-        if from_one:
-            notes.append(
-                f"No label is 0 or {len(classes)}: took `y` to count from 0, so 1 is `{classes[1]}`."
-            )
-        return dict(enumerate(classes))
-    if from_one:
-        notes.append(f"Took `y` to count from 1, so 1 is `{classes[0]}`.")
-        return dict(enumerate(classes, start=1))
-    if len(used) == len(classes):
-        notes.append(f"Gave the {len(used)} values of `y`, in rising order, the names in `classes`.")
-        return dict(zip(used, classes, strict=True))
-    raise UserError(
-        f"{path}: `y` runs from {used[0]} to {used[-1]}, but `classes` has {len(classes)} names. "
-        "Make each label a position in `classes`."
-    )

@@ -40,6 +40,8 @@ class Corrupted(Dataset):
         """The side of the square that is cut from each image first: by default 224 for files, and for an
         array its own size, but at least 32."""
         seed: int = Field(default=0, ge=0, lt=2**32)
+        source_range: tuple[float, float] | None = None
+        """The values of black and white in the model's source. Set for you."""
 
     options: Options
 
@@ -61,17 +63,19 @@ class Corrupted(Dataset):
         )
         with _numpy_seeded(options.seed):
             for row, each in enumerate(clean.inputs):
-                picture = _picture(each if isinstance(each, np.ndarray) else read_image(each))
+                pixels = each if isinstance(each, np.ndarray) else read_image(each, options.source_range)
+                picture = _picture(pixels)
                 framed = np.array(ImageOps.fit(picture, (width, height), Image.Resampling.BILINEAR))
                 seed = {"seed": np.random.randint(2**31)} if takes_seed else {}
                 images[row] = imagecorruptions.corrupt(framed, options.severity, options.corruption, **seed)
-        return replace(clean, inputs=images)
+        return replace(clean, inputs=images, pixel_range=None)
 
     def _clean(self) -> Samples:
         path = self.options.path
         for reader in (Folder, ImageList, Arrays):
             if reader.recognises(path):
-                samples = reader(path=path).read()
+                told = {"source_range": self.options.source_range} if reader is Arrays else {}
+                samples = reader(path=path, **told).read()
                 if not isinstance(samples.inputs, np.ndarray):
                     return samples
                 return replace(samples, inputs=_channels_last(samples.inputs, path))

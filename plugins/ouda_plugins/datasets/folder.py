@@ -1,14 +1,20 @@
 """Images in one folder per class, or in one flat folder without labels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets.reading.image_files import SUFFIXES, ImageOptions, image_samples, is_image
+from ouda_plugins.datasets.reading.image_files import (
+    SUFFIXES,
+    UNREAD_SUFFIXES,
+    OwnImageOptions,
+    image_samples,
+    is_image,
+)
 from ouda_plugins.datasets.reading.names import listing, natural
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".dcm")
 
 Parts = tuple[str, ...]
 
@@ -16,7 +22,7 @@ Parts = tuple[str, ...]
 class Folder(Dataset):
     """Reads `path/<class>/`, `path/images/<class>/`, a flat folder or one image, in natural order."""
 
-    class Options(ImageOptions):
+    class Options(OwnImageOptions):
         path: Path
         """The folder."""
         nested: bool = False
@@ -31,6 +37,9 @@ class Folder(Dataset):
         return path.is_dir() or is_image(path.name)
 
     def read(self) -> Samples:
+        return replace(self._samples(), pixel_range=self.options.pixel_range)
+
+    def _samples(self) -> Samples:
         root, skip = self.options.path, self.options.skip_unreadable
         if root.is_file() and is_image(root.name):
             return image_samples([root], [root.name], None, skip_unreadable=skip)
@@ -38,12 +47,8 @@ class Folder(Dataset):
             everything = list(_walk(root, (), frozenset()))
         except OSError as error:
             raise UserError(f"Cannot read the folder {error.filename}: {error.strerror}.") from None
-        notes = []
-        if unread := [
-            "/".join(parts) for parts in everything if parts[-1].lower().endswith(_UNREAD_SUFFIXES)
-        ]:
-            notes.append(f"Left out {len(unread)} images in formats that are not read: {listing(unread, 3)}.")
         images = [parts for parts in everything if is_image(parts[-1])]
+        notes = self._unread_notes(everything, images)
         if not images:
             raise UserError(" ".join([f"{root} holds no images ({', '.join(SUFFIXES)}).", *notes]))
         if not self.options.labelled:
@@ -69,6 +74,20 @@ class Folder(Dataset):
             skip_unreadable=skip,
             notes=notes,
         )
+
+    def _unread_notes(self, everything: list[Parts], images: list[Parts]) -> list[str]:
+        """A camera's raw file is not missed if its JPEG lies beside it."""
+        others = ["/".join(parts) for parts in everything if parts[-1].lower().endswith(UNREAD_SUFFIXES)]
+        read = {"/".join(parts).rpartition(".")[0] for parts in images} if others else set()
+        if not (unread := [name for name in others if name.rpartition(".")[0] not in read]):
+            return []
+        found = f"{len(unread)} images in formats that are not read: {listing(unread, 3)}."
+        if not self.options.skip_unreadable:
+            raise UserError(
+                f"{self.options.path} holds {found} Convert them to PNG or JPEG, or give the dataset "
+                "`skip_unreadable: true`."
+            )
+        return [f"Skipped {found}"]
 
     def _refuse_unclear_layout(self, root: Path, loose: list[Parts], sorted_in: list[Parts]) -> None:
         folders = list(dict.fromkeys(parts[0] for parts in sorted_in))

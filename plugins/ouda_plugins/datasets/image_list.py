@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ouda_core import Dataset, Samples, UserError
-from ouda_plugins.datasets.reading.image_files import ImageOptions, image_samples
+from ouda_plugins.datasets.reading.image_files import OwnImageOptions, image_samples
 from ouda_plugins.datasets.reading.kinds import text_kind
 from ouda_plugins.datasets.reading.labels import LabelOptions, class_names
 from ouda_plugins.datasets.reading.list_file import Listed, read_list
@@ -18,7 +18,7 @@ _PROBES = 32
 class ImageList(Dataset):
     """Reads lines of `path label` or `path`, or a CSV or TSV with a column of paths."""
 
-    class Options(ImageOptions, LabelOptions):
+    class Options(OwnImageOptions, LabelOptions):
         path: Path
         """The list."""
         root: Path | None = None
@@ -55,6 +55,7 @@ class ImageList(Dataset):
             None if entries[0].label is None else self._class_names(entries, notes),
             skip_unreadable=self.options.skip_unreadable,
             notes=notes,
+            pixel_range=self.options.pixel_range,
         )
 
     def _locate(self, entries: list[Listed]) -> tuple[Path, int]:

@@ -12,19 +12,20 @@ from ouda_core import Dataset, Samples, UserError
 from ouda_plugins.datasets.reading.kinds import text_kind
 from ouda_plugins.datasets.reading.label_file import LabelFileOptions, WrittenLabels, read_labels
 from ouda_plugins.datasets.reading.labels import class_names, numbered
-from ouda_plugins.datasets.reading.names import is_number
+from ouda_plugins.datasets.reading.names import ID_COLUMNS, is_number
 from ouda_plugins.datasets.reading.text_rows import TOP_LINES, rows
 from ouda_plugins.datasets.tabular.arff import read_arff
+from ouda_plugins.datasets.tabular.cells import CellType, column_key, feature_cells
 from ouda_plugins.datasets.tabular.excel import read_sheet
 from ouda_plugins.datasets.tabular.grid import Grid
 from ouda_plugins.datasets.tabular.header import grid_of
-from ouda_plugins.datasets.tabular.roles import id_and_feature_places, label_place, roles_as_before
+from ouda_plugins.datasets.tabular.roles import id_and_feature_places, keys_in, label_place, roles_as_before
 from ouda_plugins.datasets.tabular.values import feature_values
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm", ".xls")
 _LAYOUT = ("sheet", "separator", "header")
-_REMEMBERED = {*_LAYOUT, "label", "id", "ignore", "decimal_comma", "unlabelled"}
+_REMEMBERED = {*_LAYOUT, "label", "id", "ignore", "keep", "decimal_comma", "unlabelled"}
 
 
 class Table(Dataset):
@@ -37,8 +38,12 @@ class Table(Dataset):
         """The column of classes; by default one named label, labels, class, target, category or y."""
         id: str | None = None
         """The column that names the samples; by default one with a name such as id, sample or file."""
+        by: str | None = None
+        """The column of keys, which `--by` sets. It is no feature, unless it is under `keep`."""
         ignore: tuple[str, ...] = ()
         """Columns that are not features, such as a date."""
+        keep: tuple[str, ...] = ()
+        """Columns that are features, although ids often have their names."""
         header: bool | None = None
         """Whether the first row names the columns; by default, unless it looks like a sample."""
         separator: str | None = Field(default=None, pattern=r'^[^"\r\n]$')
@@ -47,6 +52,12 @@ class Table(Dataset):
         """Read `1,5` as one and a half."""
         sheet: str | None = None
         """The name of a workbook's sheet; by default the first."""
+        text: bool = False
+        """Cells may be text or empty. It is set for an estimator, as are the next two."""
+        types: dict[str, CellType] = Field(default_factory=dict)
+        """With `text`, the model's columns and what each holds. Under `any`, its cells decide."""
+        gaps: tuple[str, ...] = ()
+        """With `text`, the words that stand for an empty cell."""
 
     options: Options
 
@@ -89,13 +100,23 @@ class Table(Dataset):
         options = self.options
         if not len(grid):
             raise UserError(f"{options.path} has a header but no rows.")
-        label = label_place(grid, options.label, (options.id, *options.ignore))
-        identifier, features = id_and_feature_places(grid, label, options.id, options.ignore)
-        inputs = feature_values(grid, features, decimal_comma=options.decimal_comma)
+        types = {column_key(name): each for name, each in options.types.items()}
+        used = [name for name in grid.header if column_key(name) in types]
+        label = label_place(grid, options.label, (options.id, options.by, *options.ignore, *used))
+        keep = (*options.keep, *used)
+        keys = None if options.by is None else keys_in(grid, options.by)
+        ignore = options.ignore if options.by in (None, *keep) else (*options.ignore, str(options.by))
+        identifier, features = id_and_feature_places(grid, label, options.id, ignore, keep)
+        if options.text:
+            inputs = feature_cells(grid, features, types, options.gaps, options.decimal_comma)
+        else:
+            inputs = feature_values(grid, features, decimal_comma=options.decimal_comma)
         ids = [] if identifier is None else grid.column(identifier)
         names = self._class_names(grid, label, ids)
         labels, classes = numbered(names) if names else (None, [])
         remembered = options.model_dump(mode="json", include=_REMEMBERED, exclude_defaults=True)
+        if kept := [grid.header[place] for place in features if grid.header[place].casefold() in ID_COLUMNS]:
+            remembered["keep"] = kept
         if "label" in remembered and label is not None:
             remembered["label"] = grid.header[label]
         if remembered and not grid.named:
@@ -105,9 +126,11 @@ class Table(Dataset):
             labels=labels,
             classes=classes,
             names=[name or str(row) for row, name in enumerate(ids)] if any(ids) else None,
+            keys=keys,
             columns=[grid.header[place] for place in features] if grid.named else None,
             notes=grid.notes,
             remembered=remembered,
+            as_is=options.text,
         )
 
     def _open(self, most_rows: int | None = None) -> Grid:
@@ -119,9 +142,12 @@ class Table(Dataset):
             return read_parquet(path)
         if suffix == ".arff":
             return read_arff(path)
-        expected = [name for name in (options.label, options.id, *options.ignore) if name]
+        expected = [
+            name for name in (options.label, options.id, options.by, *options.ignore, *options.types) if name
+        ]
         if suffix not in _EXCEL:
-            return grid_of(path, islice(rows(path, options.separator), most_rows), options.header, expected)
+            written = islice(rows(path, options.separator, blank=True), most_rows)
+            return grid_of(path, written, options.header, expected)
         table, notes = read_sheet(path, options.sheet)
         grid = grid_of(path, table, options.header, expected, unit="row")
         grid.notes[:0] = notes

@@ -1,12 +1,21 @@
 """The HΔH distance: Definition 1 of the SFD paper."""
 
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, product
 from numbers import Real
 from typing import Any, Literal
 
+from pydantic.json_schema import SkipJsonSchema
+
 from ouda_core import Discrepancy, UserError
-from ouda_plugins.discrepancies.finite import LOSSES, Distribution, Function, check_distribution, disagreement
+from ouda_plugins.discrepancies.finite import (
+    LOSSES,
+    Distribution,
+    Function,
+    Loss,
+    check_distribution,
+    disagreement,
+)
 
 
 def thresholds(points: Iterable[Any]) -> list[Function]:
@@ -21,8 +30,8 @@ class HDeltaH(Discrepancy):
     """Twice the most by which two hypotheses disagree more under one distribution than under the other."""
 
     class Options(Discrepancy.Options):
-        loss: Literal["zero-one", "absolute"] = "zero-one"
-        """How two hypotheses' answers are compared."""
+        loss: Literal["zero-one", "absolute"] | SkipJsonSchema[Loss] = "zero-one"
+        """How two hypotheses' answers are compared. In Python, also any function of two answers."""
 
     options: Options
 
@@ -38,10 +47,12 @@ class HDeltaH(Discrepancy):
         hypotheses = thresholds([*first, *second]) if hypotheses is None else list(hypotheses)
         if not hypotheses:
             raise UserError("the hypothesis class is empty: give at least one hypothesis")
-        loss = LOSSES[self.options.loss]
-        # Both losses are symmetric and vanish on equal answers, so unordered pairs cover the supremum.
+        loss, pairs = self.options.loss, list(product(hypotheses, repeat=2))
+        if isinstance(loss, str):
+            # These are symmetric and vanish on equal answers, so unordered pairs cover the supremum.
+            loss, pairs = LOSSES[loss], list(combinations(hypotheses, 2))
         gaps = (
             abs(disagreement(first, one, other, loss) - disagreement(second, one, other, loss))
-            for one, other in combinations(hypotheses, 2)
+            for one, other in pairs
         )
         return 2 * max(gaps, default=0)

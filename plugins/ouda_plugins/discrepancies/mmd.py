@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from ouda_core import Discrepancy
@@ -17,6 +17,8 @@ class Mmd(Discrepancy):
     class Options(Discrepancy.Options):
         bandwidth: PositiveFloat | Literal["median"] = "median"
         """σ in exp(−‖x − y‖² / 2σ²). `median` is that of the non-zero distances among all the points."""
+        kernels: int = Field(default=1, ge=1, le=33)
+        """The kernel is a sum of this many, whose σ² double from one to the next around the bandwidth's."""
         form: Literal["distance", "squared", "unbiased"] = "distance"
         """`unbiased` estimates the square without pairing a point with itself, and can be negative."""
 
@@ -43,7 +45,10 @@ class Mmd(Discrepancy):
             return first.new_tensor(math.nan)
         distances = torch.pdist(points)
         # The kernel less 1, which cancels in the result and spares the diagonal.
-        kernel = torch.expm1(-(distances / self._bandwidth(distances)).square() / 2)
+        scales = 2 ** (torch.arange(self.options.kernels).to(distances) - (self.options.kernels - 1) / 2)
+        kernel = torch.expm1(-(distances / self._bandwidth(distances)).square() / (2 * scales[:, None])).sum(
+            0
+        )
         row, column = torch.triu_indices(n + m, n + m, offset=1, device=points.device)
         own = 1 if self.options.form == "unbiased" else 0
         squared = 2 * (
@@ -53,7 +58,8 @@ class Mmd(Discrepancy):
         )
         if self.options.form != "unbiased":
             squared = squared.clamp_min(0)
-        return (squared.sqrt() if self.options.form == "distance" else squared).to(first)
+        # The root has no gradient at 0.
+        return (squared.sqrt() if self.options.form == "distance" and squared > 0 else squared).to(first)
 
     def _bandwidth(self, distances: Tensor) -> Tensor | float:
         if self.options.bandwidth != "median":

@@ -22,6 +22,7 @@ class Average(Memory):
         """The average forgets over at most this many samples."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

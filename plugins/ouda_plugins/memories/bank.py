@@ -23,6 +23,7 @@ class Bank(Memory):
         """Score a class by its part among this many nearest supports, not by the mean of all its supports."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

@@ -28,6 +28,7 @@ class Guard(Memory):
         """The least share of the source model's confidence that the answers must contradict."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

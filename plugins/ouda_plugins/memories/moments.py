@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference, decayed
 from ouda_plugins.crowding import unevenness
-from ouda_plugins.memories.parts.baseline import Baseline, inverse
+from ouda_plugins.memories.parts.baseline import Baseline, inverse, variance_of
 from ouda_plugins.memories.parts.survey import Survey, raw_moments, sample_moments
 
 
@@ -44,6 +44,7 @@ class Moments(Memory):
         """With more classes than this, their own moments would outweigh the network, and are not kept."""
 
     options: Options
+    draws = False
     leaves_weights = True
     needs_consolidation = False
     stream_options = tuple(set(Options.model_fields) - {"floor", "most_classes"})
@@ -51,11 +52,12 @@ class Moments(Memory):
     def setup(self, model: Model) -> None:
         self._surveys: dict[Layer, Survey] = {}
         self._gain = 0.0
-        self.baseline = Baseline(model, self.options.floor)
+        self._layers = [each for each in model.layers if each.kind in self.places]
+        self.baseline = Baseline(self._layers, model.device, self.options.floor)
         self.goal = self.baseline.moments.clone()
         self.means, self.squares = torch.zeros_like(self.goal), torch.zeros_like(self.goal)
         self.scale, self.shift = torch.ones_like(self.goal[0]), torch.zeros_like(self.goal[0])
-        self.gains = torch.zeros(len(model.layers), device=model.device)
+        self.gains = torch.zeros(len(self._layers), device=model.device)
         self.votes = torch.zeros(model.classes, device=model.device)
         self.previous = torch.full((1,), -1, device=model.device)
         self.weight, self.squared_weights = 0.0, 0.0
@@ -114,7 +116,7 @@ class Moments(Memory):
 
     def _choose(self, model: Model) -> dict[int, int]:
         """For the index of each layer to correct, its place among them."""
-        layers = [layer for layer in model.layers if layer.name or self.baseline.samples]
+        layers = [layer for layer in self._layers if layer.name or self.baseline.samples]
         if not self.options.mixed:
             # A layer with one value for each channel says as much about the class as a last layer does.
             spatial = [layer for layer in layers if layer.spatial]
@@ -179,7 +181,7 @@ class Moments(Memory):
 
         One or two values cannot tell a wild one from a jump, so they are clipped. A jump is soon followed.
         """
-        reach = self.options.clip * _variance(means).clamp_min(1).sqrt()
+        reach = self.options.clip * variance_of(means).clamp_min(1).sqrt()
         if len(values) <= 2:
             return values.clamp(means[0] - reach, means[0] + reach)
         middle = (len(values) - 1) // 2
@@ -208,7 +210,7 @@ class Moments(Memory):
         return 0.0
 
     def _scale(self, found: Tensor, goal: Tensor, spread: Tensor | None) -> Tensor:
-        wanted, variance = (_variance(each) + self.options.floor for each in (goal, found))
+        wanted, variance = (variance_of(each) + self.options.floor for each in (goal, found))
         scale = (wanted / variance).sqrt()
         if spread is None:
             return scale
@@ -231,7 +233,7 @@ class Moments(Memory):
         kept = decayed(1.0, max(changes, len(answers) / options.longest_run), options.horizon)
         self.votes, self.previous = kept * self.votes, answers[-1:].clone()
         self.weight, self.squared_weights = kept * self.weight, kept**2 * self.squared_weights
-        return None if options.mixed else self._notice("columns" if not model.layers[0].name else "layers")
+        return None if options.mixed else self._notice("layers" if self._layers[0].name else "columns")
 
     def _notice(self, where: str) -> Notice | None:
         # Between no gain and half of it nothing is said, so that a drift at the edge does not fill the log.
@@ -250,7 +252,3 @@ class Moments(Memory):
                 "nothing is corrected. If you know that the classes arrive mixed, use the method `mixed`"
             )
         return None
-
-
-def _variance(moments: Tensor) -> Tensor:
-    return (moments[1] - moments[0].square()).clamp_min(0)

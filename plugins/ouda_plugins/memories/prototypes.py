@@ -7,18 +7,21 @@ from typing import Literal, NamedTuple
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import cosine_similarity, normalize, pad
 
 from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference, decayed
 from ouda_plugins.crowding import Crowding, CrowdingOptions
 from ouda_plugins.memories.parts.geometry import Cosine, Gaussian
 from ouda_plugins.memories.parts.linear_head import head_weights
+from ouda_plugins.memories.parts.pieces import in_pieces
 from ouda_plugins.memories.parts.shift import Shift
 
 # The head leads the average, because it knows the boundaries that are not linear.
 _HEAD_SHARE = 2 / 3
 # A count that moves no prototype by a visible amount.
 _TRACE = 1e-3
+# The mean cosine of a source sample and its class: below it, the class is a tenth of what the sample says.
+_FAINTEST_CLASSES = 0.1**0.5
 
 
 class _Placed(NamedTuple):
@@ -52,7 +55,9 @@ class Prototypes(Memory):
         cautious: bool = True
         """Decline while the stream is lopsided or comes in runs."""
         wait: bool = False
-        """Where `moments` watches the network's layers, answer as fitted until it corrects them."""
+        """Answer as fitted until `moments` corrects the network's layers, if it has any."""
+        rehearse: bool = False
+        """By the source: weigh a correction as the head would, and follow no offsets of faint classes."""
         repeating: tuple[float, float] = (0.2, 0.35)
         """Like `uneven`, for how often an answer repeats the one before. Harmless bursts stay below."""
         scale: PositiveFloat = 20.0
@@ -69,8 +74,9 @@ class Prototypes(Memory):
         """With more classes, under `cosine`, keep offsets in 16 bits, and only those that are needed."""
 
     options: Options
+    draws = False
     leaves_weights = True
-    stream_options = tuple(set(Options.model_fields) - {"geometry", "shrinkage"})
+    stream_options = tuple(set(Options.model_fields) - {"geometry", "shrinkage", "rehearse"})
 
     @property
     def needs_consolidation(self) -> bool:  # type: ignore[override]
@@ -89,6 +95,9 @@ class Prototypes(Memory):
         self.trust = 0.0
         self.declined = False
         self.gathered: Tensor | None = None
+        self.strength: float | None = None
+        """Of a correction of the head, if the rehearsal has set one."""
+        self.classes_are_faint: bool | None = None
         self._start()
 
     def capacity(self, model: Model) -> int:
@@ -109,6 +118,21 @@ class Prototypes(Memory):
 
         self.space.fit(batches, self.options.shrinkage)
         self._start()
+        if self.options.rehearse:
+            self._rehearse(source)
+
+    def _rehearse(self, source: Iterable[Reference]) -> None:
+        """Offsets leave faint classes for whatever else divides the samples, such as a text's topic."""
+        sums = self.space.means.new_zeros(3)
+        for batch in source:
+            points = self.space.place(self._vectors(batch))
+            both = self.space.scores(points, self.space.means), batch.logits
+            scores, logits = (each - each.mean(1, keepdim=True) for each in both)
+            cosines = cosine_similarity(points, self.space.means[batch.labels])
+            sums += torch.stack([(scores * logits).sum(), scores.square().sum(), cosines.sum()])
+        # The slope of the head's logits against the scores.
+        self.strength = float((sums[0] / sums[1]).nan_to_num(0).clamp(0, 1))
+        self.classes_are_faint = bool(sums[2] < _FAINTEST_CLASSES * self.space.counts.sum())
 
     def _start(self) -> None:
         options = self.options
@@ -137,13 +161,14 @@ class Prototypes(Memory):
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
         fitted = self._fitted_logits(target, answer.logits)
-        waits = self.options.wait and not target.corrected and any(each.spatial for each in model.layers)
-        if self.trust == 0 or waits:
+        is_watched = any(each.spatial and each.name for each in model.layers)
+        if self.trust == 0 or (self.options.wait and is_watched and not target.corrected):
             return fitted
         return fitted.lerp(self._adapted_logits(model, target, answer.logits), self.trust)
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         if self.options.follow == "nothing":
+            self.trust = 0.0
             return None
         if len(target) > 1 or self.options.gather == 1 or self.options.head == "average":
             return self._follow(model, target, answer.received)
@@ -164,13 +189,17 @@ class Prototypes(Memory):
         def assign() -> Tensor:
             return (self.options.sharpness * self._adapted_logits(model, target, head)).softmax(1)
 
+        def unexplained(points: Tensor, assignments: Tensor) -> Tensor:
+            return self.space.unexplained(points - self.shift.value, assignments)
+
         points = target.once(self._place).points
         if self.options.follow != "offsets":
-            self.shift.follow(self.space.unexplained(points - self.shift.value, assign()))
+            self.shift.follow(in_pieces(unexplained, points, assign()))
         assignments = assign()
-        if self.options.follow != "shift":
+        if self.options.follow != "shift" and not self.classes_are_faint:
             count, horizon = len(target), self.options.horizon * model.classes
-            sums = decayed(self._full_sums(), count, horizon) + assignments.T @ (points - self.shift.value)
+            offsets = assignments.T @ points - assignments.sum(0).outer(self.shift.value)
+            sums = decayed(self._full_sums(), count, horizon) + offsets
             self.counts = decayed(self.counts, count, horizon) + assignments.sum(0)
             if self.sums.dtype == torch.float16:
                 self.counts = self.counts * (seen := self.counts > _TRACE)
@@ -221,11 +250,18 @@ class Prototypes(Memory):
     def _adapted_logits(self, model: Model, target: Embedded, head: Tensor) -> Tensor:
         worth, placed = self.options.source_worth, target.once(self._place)
         prototypes = (worth * self.space.means + self._full_sums()) / (worth + self.counts[:, None])
-        scores = self.space.scores(placed.points - self.shift.value, prototypes)
+        scores = in_pieces(
+            lambda points: self.space.scores(points - self.shift.value, prototypes), placed.points
+        )
         if self.options.head == "replace":
             return scores
         if self.options.head == "correct":
-            return head + scores - placed.fitted_scores
+            change = scores - placed.fitted_scores
+            if self.strength is None:
+                return head + change
+            # A class that the source lacks has no prototype, and must not gain by what the others lose.
+            known = (self.space.counts > 0).float()
+            return head + self.strength * known * (change - (change @ known / known.sum())[:, None])
         if isinstance(self.space, Gaussian) and self.on_trunk:
             head = (
                 head
@@ -239,5 +275,5 @@ class Prototypes(Memory):
 
     def _place(self, target: Embedded) -> _Placed:
         # Whitening is most of a step's cost, and the stream changes nothing that it reads.
-        points = self.space.place(self._vectors(target))
-        return _Placed(points, self.space.scores(points, self.space.means))
+        points = in_pieces(self.space.place, self._vectors(target))
+        return _Placed(points, in_pieces(lambda each: self.space.scores(each, self.space.means), points))

@@ -15,6 +15,7 @@ class Pull(Memory):
         """Multiplies the penalty, ½ Σ (θ − θ₀)²."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

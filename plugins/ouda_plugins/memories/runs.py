@@ -2,6 +2,7 @@
 
 import math
 from copy import copy
+from typing import Literal
 
 import numpy as np
 import torch
@@ -35,9 +36,13 @@ class Runs(Memory):
         """A burst is told by this many of the latest samples: enough to show a handful of classes."""
         evidence: PositiveFloat = 10.0
         """The log-likelihood ratio that starts the smoothing: one false start in e¹⁰ samples or so."""
+        shares: Literal["even", "stream"] = "even"
+        """`stream` also favours the classes that have been common, in `predict` too. That raises accuracy
+        on a lopsided stream at the cost of the rare classes' recall."""
 
     options: Options
-    leaves_weights = True
+    draws = False
+    always = leaves_weights = True
 
     def setup(self, model: Model) -> None:
         self.belief = Belief(model)
@@ -46,10 +51,11 @@ class Runs(Memory):
         self._fresh = Belief(model)
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
-        if answer.moment == "predict":
-            return answer.logits
         belief = self.earlier if answer.moment == "after" else self.belief
-        return self._follow(model, belief, answer.logits, None)
+        logits = answer.logits
+        if answer.moment != "predict":
+            logits = self._follow(model, belief, logits, None)
+        return logits + belief.counts.log1p() if self.options.shares == "stream" else logits
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         self.earlier, self.belief = self.belief, copy(self.belief)

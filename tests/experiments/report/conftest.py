@@ -63,17 +63,20 @@ class Sweep:
     def __init__(self, path):
         self.path, self.trials = path, []
 
-    def plan(self, task, method, seed=0, settings=None):
+    def plan(self, task, method, seed=0, settings=None, without=""):
         name = f"trials/{len(self.trials)}"
         self.trials.append(
             {"folder": name, "task": task, "method": method, "seed": seed, "settings": settings or {}}
+            | {"without": without}
         )
         (self.path / name).mkdir(parents=True)
         (self.path / "sweep.json").write_text(json.dumps({"format": 1, "trials": self.trials}))
         return self.path / name
 
-    def add(self, task, method, seed=0, settings=None, *, last, baseline=50.0, norm=0.5, **changes):
-        folder = self.plan(task, method, seed, settings)
+    def add(
+        self, task, method, seed=0, settings=None, *, last, baseline=50.0, norm=0.5, without="", **changes
+    ):
+        folder = self.plan(task, method, seed, settings, without)
         step = {"samples": 10, "source_drift": 1.0, "target_drift": 2.0}
         result = {
             "format": 1,

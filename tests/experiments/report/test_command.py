@@ -22,7 +22,7 @@ def test_a_second_report_drops_its_own_stale_files_and_keeps_the_users(sweep, ou
     sweep.add("t", "m", last=61.26)
     status, printed = ouda("report", sweep.path)
     assert status == 0
-    assert re.search(r"source only +50\.0\s+m +used +61\.3", printed)
+    assert re.search(r"source only +50\.0 +–\s+m +61\.3 +\+11\.3", printed)
     assert not (out / "unfinished.csv").exists()
     assert (out / "notes.md").read_text() == "mine"
     links = re.findall(r'(?:href|src)="(?!#|data:)([^"]*)"', (out / "index.html").read_text(encoding="utf-8"))

@@ -1,13 +1,10 @@
 import json
-import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 
 import numpy as np
 import pytest
 
 from ouda_core.experiments.report import protocols
-from ouda_core.experiments.report.figures import class_plots, embeddings, plotting
+from ouda_core.experiments.report.figures import class_plots, plotting
 
 
 @pytest.fixture(autouse=True)
@@ -58,28 +55,6 @@ def test_a_long_series_is_thinned_to_its_local_means():
     assert plotting.thinned(np.arange(6.0), most=3).tolist() == [0.5, 2.5, 4.5]
 
 
-@pytest.mark.parametrize("features", [np.zeros((9, 4)), np.arange(3.0)[:, None], np.eye(2)])
-def test_degenerate_features_are_still_placed(features):
-    name, (first, rest) = embeddings.project([features[:1], features[1:]])
-    assert (name, first.shape, len(rest)) == ("t-SNE", (1, 2), len(features) - 1)
-    assert np.isfinite(rest).all()
-
-
-def test_umap_is_used_where_it_is_installed(monkeypatch):
-    class Projection:
-        def __init__(self, **options):
-            pass
-
-        def fit_transform(self, features):
-            return features[:, :2]
-
-    module = ModuleType("umap")
-    module.UMAP, module.__spec__ = Projection, ModuleSpec("umap", None)
-    monkeypatch.setitem(sys.modules, "umap", module)
-    name, (points,) = embeddings.project([np.eye(30)])
-    assert (name, points.tolist()) == ("UMAP", np.eye(30)[:, :2].tolist())
-
-
 def test_a_run_shows_its_estimates_visits_and_recalled_features(full_run, parts):
     found, result = parts(full_run), json.loads((full_run / "result.json").read_text())
     estimated, error = found["discrepancies"].draw().axes
@@ -92,6 +67,19 @@ def test_a_run_shows_its_estimates_visits_and_recalled_features(full_run, parts)
         visit["accuracy"]["online"] for visit in result["visits"]
     ]
     assert "recalled" in found["features-by-class"].draw().axes[1].get_title()
+
+
+def test_a_run_shows_each_loss_and_what_its_parts_report(make_run, parts):
+    folder = make_run("method.aligners=[{name: dann, hidden: 4}, swd, swd]")
+    steps = [json.loads(line) for line in (folder / "steps.jsonl").read_text().splitlines()]
+    drawn = {
+        axes.get_title(): axes.lines[0].get_ydata().tolist()
+        for name in ("losses", "numbers")
+        for axes in parts(folder)[name].draw().axes
+    }
+    assert list(drawn) == ["reference", "dann", "swd", "swd (2)", "dann: accuracy"]
+    assert drawn["swd (2)"] == [step["losses"]["swd (2)"] for step in steps]
+    assert drawn["dann: accuracy"] == [step["numbers"]["dann"]["accuracy"] for step in steps]
 
 
 def test_a_run_without_labels_claims_no_accuracy(make_run, parts):
@@ -108,4 +96,4 @@ def test_a_run_without_labels_claims_no_accuracy(make_run, parts):
 @pytest.mark.parametrize(("stream", "flagged"), [("ordered", True), ("shuffled", False)])
 def test_data_that_comes_sorted_by_class_is_flagged(make_run, parts, stream, flagged):
     table = parts(make_run(f"stream.name={stream}"))["accuracy"]
-    assert (f"† {protocols.ORDER}" in table.notes) == flagged
+    assert (f"† {protocols.ORDER} {protocols.GAIN_FROM_ORDER}" in table.notes) == flagged

@@ -30,7 +30,7 @@ def test_markdown_renders_back_to_the_names(awkward):
 def test_latex_escapes_every_special_character():
     text = table_files.latex(table_of(r"\input{x} 5% $a_b^c$ & #~", "[1] α\n<"))
     assert (
-        r"\textbackslash{}input\{x\} 5\% \$a\_b\textasciicircum{}c\$ \& \#\textasciitilde{} & -1.5"
+        r"\textbackslash{}input\{x\} 5\% \$a\_b\textasciicircum{}c\$ \& \#\textasciitilde{} & $-1.5$"
     ) in text
     assert r"{[}1{]} $\alpha$\textbackslash{}n\textless{} &" in text
     assert r"method & A$\rightarrow$W \\" in text

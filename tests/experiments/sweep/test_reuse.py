@@ -7,6 +7,7 @@ import pytest
 from filelock import FileLock
 
 import ouda_core
+from ouda_core.experiments.report.writing import read_report
 from ouda_core.experiments.sweep import jobs
 from ouda_core.fitting import training
 
@@ -81,6 +82,7 @@ def test_source_models_are_trained_once_and_before_the_trials(
     assert trained_in == [jobs.Preparation] * 4
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_or_changed_runs(project, sweep, listed, write_vectors):
     project("methods: [source-only, mcc]\n")
     sweep()
@@ -101,12 +103,57 @@ def test_only_what_is_missing_or_changed_runs(project, sweep, listed, write_vect
     assert "1 done, 1 reused" in sweep("tasks.A→B.test=moved/a.npz").out
 
 
+def stored(folder):
+    return sorted(file.read_bytes() for file in Path(folder).glob("trials/*/*") if file.is_file())
+
+
+def test_outdated_results_are_set_aside_whole(project, sweep, listed, monkeypatch):
+    project("methods: [source-only, mcc]\nkeep_checkpoints: true\n")
+    sweep()
+    (listed()[0]["path"] / "notes.txt").write_text("mine")
+    first = stored("out")
+    monkeypatch.setattr("ouda_core.experiments.sweep.trials.VERSION", "99.0")
+    assert "4 changed" in sweep("--check", "--delete-outdated").out
+    assert stored("out") == first
+    assert "kept in out/outdated.\n4 done" in sweep().out
+    assert "2 done, 2 reused" in sweep("methods.mcc.method.iterations=2").out
+    assert stored("out/outdated/1") == first
+    assert [trial["method"] for trial in listed("out/outdated/2")] == ["mcc", "mcc"]
+    assert read_report(Path("out/outdated/2")).summary[0] == "2 trials: 2 finished."
+
+
+def test_outdated_results_are_deleted_on_request_once_they_are_replaced(plugin, sweep, listed):
+    sweep()
+    sys.modules.pop("lean_amount")
+    Path("lean_amount.py").write_text("AMOUNT = 1 / 0\n")
+    assert "2 failed" in sweep("--delete-outdated").out
+    assert len(list(Path("out/outdated").rglob("result.json"))) == 2
+    Path("lean_amount.py").write_text("AMOUNT = 1\n")
+    assert "2 done, 2 reused" in sweep("--delete-outdated").out
+    assert not Path("out/outdated").exists()
+    assert all((trial["path"] / "result.json").exists() for trial in listed())
+
+
 @pytest.mark.parametrize("file", ["lean.py", "lean_amount.py"])
 def test_edited_code_reruns_the_trials_that_use_it(plugin, sweep, file):
     assert "4 done" in sweep().out
     assert "0 done, 4 reused" in sweep().out
     Path(file).write_text(Path(file).read_text() + "EDITED = True\n")
     assert "2 done, 2 reused" in sweep().out
+
+
+@pytest.mark.parametrize("file", ["shelved/part.py", "shelved/__init__.py"])
+def test_edits_count_in_a_folder_with_or_without_an_init(plugin, sweep, file):
+    Path("shelved").mkdir()
+    Path("shelved/unused.py").write_text("print 'not Python 3'\n")
+    Path("shelved/part.py").touch()
+    Path(file).touch()
+    Path("lean_amount.py").write_text("AMOUNT = 2\ndef later():\n    import shelved.part\n")
+    assert "2 done" in sweep("tasks=A→B").out
+    Path("shelved/unused.py").write_text("")
+    assert "0 done, 2 reused" in sweep("tasks=A→B").out
+    Path(file).write_text("EDITED = True\n")
+    assert "1 done, 1 reused" in sweep("tasks=A→B").out
 
 
 def test_the_factory_and_the_weights_of_an_own_network_count(project, sweep, monkeypatch, tmp_path):

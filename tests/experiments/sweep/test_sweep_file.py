@@ -116,7 +116,7 @@ def test_labels_become_distinct_and_harmless_folder_names(project):
     [
         ("gird: {seed: [0]}", [], "sweep.yaml:9: gird: unknown key: did you mean `grid`?"),
         ("seed: 1", [], "sweep.yaml:9: seed: this is a key of a config: put it under `base`"),
-        ("methods:\n  mcc:\n  dan:", [], "sweep.yaml:11: method: there is no method `dan`"),
+        ("methods:\n  mcc:\n  dnan:", [], "sweep.yaml:11: method: there is no method `dnan`"),
         (
             "methods:\n  x:\n    method:\n      name: mcc\n      iteration: 2",
             [],

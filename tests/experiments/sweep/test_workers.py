@@ -49,6 +49,7 @@ def test_cores_and_gpus_are_shared_out(asked, cores, gpus, shares):
     assert share_out(Resources(**asked), cores, gpus) == shares
 
 
+@pytest.mark.slow
 def test_workers_last_and_one_that_dies_fails_only_its_trial(project, sweep, listed):
     Path("dying.py").write_text(DYING)
     project("methods: [source-only, dann, mcc]\nresources: {workers: 2, threads: 1}\n")
@@ -60,6 +61,7 @@ def test_workers_last_and_one_that_dies_fails_only_its_trial(project, sweep, lis
     assert {worker.split()[1] for worker in workers} == {"1"}
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_worker_and_the_same_command_finishes_it(
     project, ouda, listed, outcomes, until, in_process
 ):

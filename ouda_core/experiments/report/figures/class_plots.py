@@ -1,6 +1,5 @@
 """Figures with a row for each class: predicted shares, and the SDAUP paper's confusion matrices."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ouda_core.experiments.report.content import Picture
 from ouda_core.experiments.report.figures import plotting
-from ouda_core.experiments.report.runs import Run
+from ouda_core.experiments.report.runs import Run, class_counts
 
 MOST_CLASSES = 80
 _MOST_WITH_NUMBERS = 12
@@ -40,9 +39,7 @@ def shares(run: Run) -> Figure:
         spans[-2:] = [np.concatenate(spans[-2:])]
     counts = np.zeros((len(classes), len(spans)))
     for column, span in enumerate(spans):
-        answers: Counter[str] = Counter()
-        for place in span:
-            answers.update(steps[place]["predicted"])
+        answers = class_counts(steps[place] for place in span)
         counts[:, column] = [answers[name] for name in classes]
     return share_mesh(classes, np.array([*(span[0] for span in spans), len(steps)]) + 0.5, counts, "step")
 

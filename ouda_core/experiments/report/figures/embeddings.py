@@ -1,9 +1,7 @@
 """Features in the plane: the SFD paper's Figure 5 and the SDAUP paper's Figure 2."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 from matplotlib import colormaps, patheffects
@@ -13,10 +11,10 @@ from matplotlib.figure import Figure
 from ouda_core.experiments.report.content import Picture
 from ouda_core.experiments.report.figures import plotting
 from ouda_core.experiments.report.runs import Run
+from ouda_core.support.projection import in_planes
 
 _MOST_POINTS = 400
 _MOST_NUMBERED = 80
-_FEWEST_FOR_UMAP = 20
 _LAYERS = {
     "target": ("target", {"marker": "o", "s": 9, "color": "#b4b4b4", "linewidths": 0}),
     "source": ("source", {"marker": "+", "s": 14, "color": plotting.COLOURS[1], "linewidths": 0.6}),
@@ -28,14 +26,10 @@ _LAYERS = {
 
 
 def embedding_pictures(run: Run) -> list[Picture]:
-    details = run.details
-    # A model that diverged has features that no projection can place.
-    kept = sorted({int(key.split(".")[1]) for key in details if key.startswith("step.")})
-    steps = [
-        step
-        for step in kept
-        if all(np.isfinite(value).all() for key, value in details.items() if key.startswith(f"step.{step}."))
-    ]
+    details = in_planes(run.details, "t-sne")  # Format 1 kept whole features.
+    steps = sorted(
+        int(key.split(".")[1]) for key in details if key.startswith("step.") and key.endswith(".source")
+    )
     if not steps:
         return []
     pictures = [
@@ -48,33 +42,13 @@ def embedding_pictures(run: Run) -> list[Picture]:
     ]
     if len(steps) > 1:
         caption = (
-            "Features by true class, in one shared projection. Each class's number in the table of classes "
+            "Features by true class, projected anew at each step. A class's number in the table of classes "
             "stands on a central sample of it. Target samples without labels are grey."
         )
         pictures.append(
             Picture("features-by-class", caption, partial(_by_class, details, steps[0], steps[-1]))
         )
     return pictures
-
-
-def project(groups: Sequence[np.ndarray]) -> tuple[str, list[np.ndarray]]:
-    """The projection's name, and each group's points in one shared plane."""
-    features = np.concatenate(groups).astype(np.float32)
-    name = "UMAP" if find_spec("umap") and len(features) >= _FEWEST_FOR_UMAP else "t-SNE"
-    if not np.ptp(features, axis=0).any():
-        points = np.zeros((len(features), 2))
-    elif name == "UMAP":
-        from umap import UMAP
-
-        with warnings.catch_warnings(action="ignore"):
-            points = UMAP(random_state=0, n_jobs=1, min_dist=0.3).fit_transform(features)
-    else:
-        from sklearn.manifold import TSNE
-
-        start = "pca" if features.shape[1] > 1 else "random"
-        perplexity = min(30, (len(features) - 1) / 3)
-        points = TSNE(perplexity=perplexity, init=start, max_iter=500, random_state=0).fit_transform(features)
-    return name, np.split(points, np.cumsum([len(group) for group in groups])[:-1])
 
 
 def _frame(axes: Axes, title: str) -> None:
@@ -86,12 +60,10 @@ def _per_step(details: Mapping[str, np.ndarray], steps: Sequence[int]) -> Figure
     figure, all_axes = plotting.panels(len(steps), size=(3.5, 3.7))
     drawn = {}
     for axes, step in zip(all_axes, steps, strict=True):
-        kinds = [kind for kind in _LAYERS if f"step.{step}.{kind}" in details]
-        name, groups = project([details[f"step.{step}.{kind}"][:_MOST_POINTS] for kind in kinds])
-        for kind, points in zip(kinds, groups, strict=True):
-            label, look = _LAYERS[kind]
-            drawn[label] = axes.scatter(*points.T, **look)  # type: ignore[arg-type]
-        _frame(axes, f"step {step}{'' if step else ', source only'} ({name})")
+        for kind, (label, look) in _LAYERS.items():
+            if (points := details.get(f"step.{step}.{kind}")) is not None:
+                drawn[label] = axes.scatter(*points[:_MOST_POINTS].T, **look)  # type: ignore[arg-type]
+        _frame(axes, f"step {step}{'' if step else ', source only'}")
     figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=3, markerscale=1.5, fontsize=9)
     return figure
 
@@ -104,7 +76,7 @@ def _by_class(details: Mapping[str, np.ndarray], first: int, last: int) -> Figur
         f"target, step {last}": (f"step.{last}.target", "plotted.target_labels"),
     }
     views = {title: keys for title, keys in views.items() if keys[0] in details}
-    name, groups = project([details[features] for features, _ in views.values()])
+    groups = [details[points].astype(float) for points, _ in views.values()]
     figure, all_axes = plotting.panels(len(views), size=(3.9, 3.9) if len(views) == 4 else (3.5, 3.6))
     everywhere = np.concatenate(groups)
     for axes, (title, (_, labels)), points in zip(all_axes, views.items(), groups, strict=True):
@@ -115,7 +87,7 @@ def _by_class(details: Mapping[str, np.ndarray], first: int, last: int) -> Figur
             axes.scatter(points[~known, 0], points[~known, 1], s=9, color="#888888", linewidths=0)
         if known.any():
             _scatter_classes(axes, points[known], classes[known])
-        _frame(axes, f"{title} ({name})")
+        _frame(axes, title)
     return figure
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ouda_core.experiments.report.figures import class_plots, plotting
+from ouda_core.serving.health import USUAL_SHARE
 
 Looks = Sequence[dict[str, Any]]
 _MOST_COLUMNS = 120
@@ -36,7 +37,7 @@ def _over_time(looks: Looks, measure: str, title: str, shaded: str) -> tuple[Fig
 
 
 def _series(looks: Looks, key: str) -> tuple[np.ndarray, np.ndarray]:
-    known = [look for look in looks if look[key] is not None]
+    known = [look for look in looks if look.get(key) is not None]
     return np.array([look["answered"] for look in known]), np.array([look[key] for look in known])
 
 
@@ -69,6 +70,33 @@ def changed(looks: Looks) -> Figure:
 def classes(names: Sequence[str], looks: Looks) -> Figure:
     edges, counts = _increments(looks, "predicted")
     return class_plots.share_mesh(names, edges, counts.T, "answers")
+
+
+def estimate(looks: Looks) -> Figure:
+    """Line and band have gaps where the accuracy could not be estimated."""
+    figure, axes = _over_time(looks, "accuracy (%)", "estimated accuracy of the latest answers", "alarm")
+    rows = [
+        (look["answered"], look.get("estimated_accuracy"), *(look.get("estimated_interval") or (None, None)))
+        for look in looks
+    ]
+    answered, middle, low, high = plotting.thinned(np.array(rows, float).T)
+    colour = plotting.COLOURS[1]
+    band = axes.fill_between(answered, low, high, color=colour, alpha=0.2, linewidth=0)
+    if lone := np.isfinite(middle).sum() == 1:
+        axes.vlines(answered, low, high, color=colour, alpha=0.2, linewidth=8, clip_on=False)
+    (line,) = axes.plot(answered, middle, color=colour, linewidth=1.4, marker="o" * int(lone), clip_on=False)
+    axes.set_ylim(max(np.nanmin(low) - 5, 0), min(np.nanmax(high) + 5, 100))
+    plotting.legend(axes, [("estimate", line), ("90% interval", band)], 76)
+    return figure
+
+
+def unknown(looks: Looks) -> Figure:
+    figure, axes = _over_time(looks, "%", "samples unlike the known classes", "alarm")
+    answered, shares = _series(looks, "unknown_share")
+    plotting.line(axes, answered, 100 * shares, 1).set(linestyle="-", marker="" if len(looks) > 1 else "o")
+    plotting.baseline(axes, 100 * USUAL_SHARE)
+    axes.set_ylim(0, max(axes.get_ylim()[1], 20))
+    return figure
 
 
 def accuracy(looks: Looks) -> Figure:

@@ -67,10 +67,8 @@ def label(text: str, most: int = 44) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - most // 2 - 1) :]}"
 
 
-def panels(
-    count: int, *, across: int = 3, size: tuple[float, float] = (3.6, 3.0)
-) -> tuple[Figure, list[Axes]]:
-    columns = 2 if count == 4 and across == 3 else min(count, across)
+def panels(count: int, *, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]

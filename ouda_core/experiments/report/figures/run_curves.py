@@ -1,6 +1,6 @@
 """One run, step by step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -74,6 +74,15 @@ def drift(run: Run) -> Figure:
         plotting.line(axes, *run.series(key), 0)
         plotting.along_steps(axes, "mean squared distance", title)
         axes.set_ylim(bottom=0)
+    return figure
+
+
+def of_the_parts(run: Run, paths: Sequence[tuple[str, ...]], measure: str) -> Figure:
+    """A panel for each path into the steps' records, since their scales differ."""
+    figure, all_axes = plotting.panels(len(paths), size=(3.9, 2.7))
+    for axes, path in zip(all_axes, paths, strict=True):
+        plotting.line(axes, *run.series(*path), 0)
+        plotting.along_steps(axes, measure, ": ".join(path[1:]))
     return figure
 
 

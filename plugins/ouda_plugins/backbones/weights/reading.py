@@ -1,6 +1,6 @@
 """What a weight file holds, read without running or importing anything that it names."""
 
-import _compat_pickle
+import io
 import pickle
 import pickletools
 import tarfile
@@ -70,19 +70,21 @@ def _read_pickled(file: Path) -> Any:
     if not start.startswith((_ZIP_START, pickle.PROTO)):
         raise _unreadable(file, _other_format(file))
     try:
-        names = _old_names(file) if start.startswith(pickle.PROTO) else _zipped_names(file)
+        scanned = _as_zip(file) if start.startswith(pickle.PROTO) else file
         with _ALLOWING, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected pickle protocol")
-            with torch.serialization.safe_globals([(_LeftOut, name) for name in names - _allowed()]):
+            names = torch.serialization.get_unsafe_globals_in_checkpoint(scanned)
+            with torch.serialization.safe_globals([(_LeftOut, name) for name in names]):
                 return torch.load(file, map_location="cpu", weights_only=True)
-    except UserError:
-        raise
     except (pickle.UnpicklingError, UnicodeDecodeError, TypeError, AttributeError) as error:
         age = "has the format from before torch 1.6, and " if is_old else ""
         raise _unreadable(
             file, f"it {age}is pickled in a way that cannot be read safely. {_RESAVE}"
         ) from error
-    except (RuntimeError, EOFError, LookupError, ValueError, AssertionError, zipfile.BadZipFile) as error:
+    except (RuntimeError, EOFError, LookupError, ValueError, AssertionError) as error:
+        if "torchscript" in str(error):
+            way_out = "If you trust it, `torch.save` what `torch.jit.load(file).state_dict()` gives"
+            raise _unreadable(file, f"it is TorchScript, which holds code. {way_out}") from error
         raise _unreadable(file, "it is cut short or damaged, or `torch.save` did not write it") from error
 
 
@@ -100,40 +102,15 @@ def _is_torch_tar(file: Path) -> bool:
         return False
 
 
-def _old_names(file: Path) -> set[str]:
+def _as_zip(file: Path) -> IO[bytes]:
+    """The pickled contents of a file from before torch 1.6, in the only form that torch scans."""
     with file.open("rb") as opened:
-        return {name for _ in range(_OLD_PICKLES) for name in _names(opened)}
-
-
-def _zipped_names(file: Path) -> set[str]:
-    with zipfile.ZipFile(file) as archive:
-        members = {member.partition("/")[2]: member for member in archive.namelist()}
-        if "constants.pkl" in members:
-            raise _unreadable(
-                file,
-                "it is TorchScript, which holds code. If you trust it, "
-                "`torch.save` what `torch.jit.load(file).state_dict()` gives",
-            )
-        contents = archive.getinfo(members["data.pkl"])
-        # `torch.save` can be told to write no checksums, and `zipfile` would then call the file damaged.
-        del contents.CRC
-        return _names(archive.read(contents))
-
-
-def _names(pickled: IO[bytes] | bytes) -> set[str]:
-    """The classes and functions that a pickle names. Protocol 2 writes some by their names in Python 2."""
-    names = set()
-    for operation, argument, _ in pickletools.genops(pickled):
-        if operation.name == "GLOBAL":
-            module, _space, name = str(argument).partition(" ")
-            renamed = (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
-            names |= {f"{module}.{name}", ".".join(_compat_pickle.NAME_MAPPING.get((module, name), renamed))}
-    return names
-
-
-def _allowed() -> set[str]:
-    """What the caller has allowed stays as it is. torch prefers its own list to both."""
-    return {
-        each[1] if isinstance(each, tuple) else f"{each.__module__}.{each.__qualname__}"
-        for each in torch.serialization.get_safe_globals()
-    }
+        for _ in range(_OLD_PICKLES):
+            start = opened.tell()
+            list(pickletools.genops(opened))
+        length = opened.tell() - start
+        opened.seek(start)
+        with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+            archive.writestr("old/data.pkl", opened.read(length))
+            archive.writestr("old/version", "3")
+    return io.BytesIO(zipped.getvalue())

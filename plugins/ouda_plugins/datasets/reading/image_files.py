@@ -9,13 +9,23 @@ from pathlib import Path
 from ouda_core import Dataset, Samples, UserError, read_image
 from ouda_plugins.datasets.reading.labels import numbered
 from ouda_plugins.datasets.reading.names import listing
+from ouda_plugins.datasets.reading.pixel_range import PixelRange
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".pgm", ".ppm")
+UNREAD_SUFFIXES = (
+    ".heic", ".heif", ".avif", ".jxl", ".jp2", ".j2k", ".exr", ".tga", ".pcx", ".pbm", ".pnm", ".dcm",
+    ".dicom", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2",
+)  # fmt: skip
 
 
 class ImageOptions(Dataset.Options):
     skip_unreadable: bool = False
     """Decode every image first, and skip and count those that are missing, damaged or too large."""
+
+
+class OwnImageOptions(ImageOptions):
+    pixel_range: PixelRange | None = None
+    """The values of black and white in pictures of more than eight bits. By default they are measured."""
 
 
 def is_image(name: str) -> bool:
@@ -29,6 +39,7 @@ def image_samples(
     *,
     skip_unreadable: bool,
     notes: Sequence[str] = (),
+    pixel_range: PixelRange | None = None,
 ) -> Samples:
     """Samples from each image's file, name and class."""
     # A file name need not be valid text, but result files must be.
@@ -51,12 +62,14 @@ def image_samples(
             if not file.is_file() or file.stat().st_size == 0:
                 read_image(file)
     labels, classes = numbered(class_names) if class_names and any(class_names) else (None, [])
-    return Samples(inputs=files, labels=labels, classes=classes, names=names, notes=notes)
+    return Samples(
+        inputs=files, labels=labels, classes=classes, names=names, notes=notes, pixel_range=pixel_range
+    )
 
 
 def _readable(file: Path) -> bool:
     try:
-        read_image(file)
+        read_image(file, scaled=False)
     except UserError:
         return False
     return True

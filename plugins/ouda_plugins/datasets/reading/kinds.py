@@ -25,12 +25,14 @@ def text_kind(path: Path) -> Literal["list", "table", "libsvm"] | None:
     try:
         if suffix in DELIMITED_SUFFIXES:
             return "list" if _lists_images(path) else "table"
-        top = top_lines(path) if suffix in _OPEN_SUFFIXES else []
+        top = top_lines(path)
     except UserError:  # Reading it gives the same message.
         return "list" if suffix == ".txt" else "table" if suffix in DELIMITED_SUFFIXES else None
     words = [line.partition("#")[0].split()[:TOP_LINES] for line in top]
     if 2 * sum(len(row) > 1 and all(map(_is_pair, row[1:])) for row in words) > len(top):
-        return "libsvm"
+        return "libsvm"  # Its files end in anything: `.t`, `.scale`, `.tr`, `.binary`.
+    if suffix not in _OPEN_SUFFIXES:
+        return "list" if suffix in _LIST_SUFFIXES else None
     cells = [re.split(r"[\s,;|\"]+", line)[:TOP_LINES] for line in top]
     if 2 * sum(sum(map(is_number, row)) > 1 and not any(map(is_image, row)) for row in cells) > len(top):
         return "table"

@@ -7,7 +7,7 @@ import numpy as np
 from ouda_core import Dataset
 from ouda_plugins.datasets.reading.names import class_name, listing, natural
 
-_MISSING = ("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "\\N")
+MISSING = ("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "\\N")
 _DOUBTFUL = ("None", "nil", "missing", "-", "--", ".")
 
 
@@ -27,7 +27,7 @@ def class_names(
     written: Sequence[str], unlabelled: Collection[str] | None, where: Callable[[int], str], notes: list[str]
 ) -> list[str] | None:
     """Each sample's class, empty where it has none; None if no sample has one. `where` places a row."""
-    missing = {"", *map(class_name, _MISSING if unlabelled is None else unlabelled)}
+    missing = {"", *map(class_name, MISSING if unlabelled is None else unlabelled)}
     name_of = {text: "" if class_name(text) in missing else class_name(text) for text in set(written)}
     names = [name_of[text] for text in written]
     if unlabelled is None and (doubtful := [name for name in _DOUBTFUL if name in name_of.values()]):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ouda_core import UserError
-from ouda_plugins.datasets.reading.image_files import SUFFIXES, is_image
+from ouda_plugins.datasets.reading.image_files import SUFFIXES, UNREAD_SUFFIXES, is_image
 from ouda_plugins.datasets.reading.kinds import DELIMITED_SUFFIXES
 from ouda_plugins.datasets.reading.names import ID_COLUMNS, LABEL_COLUMNS, listing
 from ouda_plugins.datasets.reading.text_rows import Row, lines, rows
@@ -38,7 +38,8 @@ def read_list(path: Path, label_column: str | None) -> tuple[list[Listed], list[
     above, body = table[:start], table[start:]
     path_place = next(place for place, cell in enumerate(body[0][1]) if is_image(cell))
     for line, cells in above:
-        if re.search(r"[/\\].*\.\w{2,4}\b", _cell(cells, path_place)):
+        cell = _cell(cells, path_place).lower()
+        if re.search(r"[/\\].*\.\w{2,4}\b", cell) or any(suffix in cell for suffix in UNREAD_SUFFIXES):
             raise _no_image(path, line, cells)
     header = above[-1][1] if delimited and above and len(above[-1][1]) >= len(body[0][1]) else []
     titles = [str(line) for line, _ in (above[:-1] if header else above)]

@@ -4,13 +4,17 @@ import re
 from collections.abc import Sequence
 
 LABEL_COLUMNS = ("label", "labels", "class", "target", "category", "y")
-_PANDAS_INDEX = ("unnamed: 0", "__index_level_0__", "")
-ID_COLUMNS = ("id", "sample_id", "sample", "name", "file", "filename", "path", "index", *_PANDAS_INDEX)
+PANDAS_INDEX = ("unnamed: 0", "__index_level_0__", "")
+ID_COLUMNS = ("id", "sample_id", "sample", "name", "file", "filename", "path", "index", *PANDAS_INDEX)
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.I)
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `frame_2` before `frame_10`."""
+    """A sort key that puts `frame_2` before `frame_10`.
+
+    Stored models and checkpoints hold hashes of samples and classes in this order. natsort has another
+    for names beyond ASCII, such as `Äpfel` and `Birne`, so their jobs could not resume with it.
+    """
     pieces = re.split(r"(\d{1,18})", name.casefold())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
 

@@ -37,8 +37,9 @@ def top_lines(path: Path) -> list[str]:
     return list(islice(filled, TOP_LINES))
 
 
-def rows(path: Path, separator: str | None = None) -> Iterator[Row]:
-    """The line number and cells of every row that is not blank. Cells may end in blanks."""
+def rows(path: Path, separator: str | None = None, *, blank: bool = False) -> Iterator[Row]:
+    """The line number and cells of every row. Cells may end in blanks. An empty row has none, and comes
+    only with `blank`."""
     separator = separator or find_separator(path)
     # The csv module closes an open quote at the end of the file. Then it has swallowed the extra line.
     reader = csv.reader(chain(lines(path), [_END]), delimiter=separator, skipinitialspace=True)
@@ -50,7 +51,9 @@ def rows(path: Path, separator: str | None = None) -> Iterator[Row]:
                 return
             if text.endswith(_END) or (reader.line_num > start and _holds_rows(cells, separator)):
                 raise csv.Error
-            if text.strip() and (separator, cells[0]) != (" ", "#"):  # Blanks part a comment too.
+            if not text.strip():
+                yield from [(start, [])] * blank
+            elif (separator, cells[0]) != (" ", "#"):  # Blanks part a comment too.
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error:

@@ -1,55 +1,76 @@
-"""Weka's ARFF files, through SciPy."""
+"""Weka's ARFF files. SciPy's reader misreads escaped quotes, and refuses strings, most dates and comments."""
 
-import html
-import io
 import re
+from array import array
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from ouda_core import UserError
+from ouda_plugins.datasets.reading.names import listing
 from ouda_plugins.datasets.reading.text_rows import lines
 from ouda_plugins.datasets.tabular.grid import BETWEEN, Grid, TextGrid
+from ouda_plugins.datasets.tabular.spool import Spool
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|\w.*)", re.I)
+_VALUE = re.compile(rf"""\s*({_QUOTED}|(?![\s'"])[^,\t]*)[ ]*(?:[,\t]|$)""")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def read_arff(path: Path) -> Grid:
-    from scipy.io import arff
-
-    written = [line.strip() for line in lines(path)]
-    start = next((place + 1 for place, line in enumerate(written) if line.lower().startswith("@data")), None)
-    if start is None:
-        raise UserError(f"{path} has no line `@data`, so it is not an ARFF file.")
-    # SciPy takes only single quotes around a name, and only double ones in rows if the first row has none.
-    written[:start] = [re.sub(r'^(@\w+\s+)"([^"]*)"', r"\1'\2'", line) for line in written[:start]]
-    written[start:] = [re.sub(r"'([^']*)'", r'"\1"', line) for line in written[start:]]
-    used = [place for place in range(start, len(written)) if written[place][:1] not in ("", "%")]
-    if sparse := [place for place in used if written[place].startswith("{")]:
-        raise UserError(f"{path}, line {sparse[0] + 1}: sparse ARFF is not read. Save it as CSV or LIBSVM.")
-    # SciPy keeps names as ASCII bytes.
-    file = io.StringIO("\n".join([*written, ""]).encode("ascii", "xmlcharrefreplace").decode())
-    try:
-        data, meta = arff.loadarff(file)
-    except NotImplementedError:
-        raise UserError(f"{path} has a `string` attribute, which is not read. Save it as CSV.") from None
-    except (arff.ArffError, ValueError, IndexError) as error:
-        line = file.getvalue().count("\n", 0, file.tell())
-        cause = "the row has too few values" if isinstance(error, IndexError) else html.unescape(str(error))
-        raise UserError(f"{path}, line {line}: {cause}.") from None
-    names = meta.names()
-    for place in used:  # SciPy drops what is left over.
-        if re.sub(r'"[^"]*"', "_", written[place]).partition("%")[0].rstrip(", ").count(",") >= len(names):
-            raise UserError(f"{path}, line {place + 1}: the row has more than the {len(names)} attributes.")
-    header = [html.unescape(name) for name in names]
-    return TextGrid(
-        path=path,
-        header=header,
-        label=header[-1] if meta.types()[-1:] == ["nominal"] else None,
-        rows=[BETWEEN.join(cells) for cells in zip(*(_texts(data[name]) for name in names), strict=True)],
-        lines=[place + 1 for place in used],
-    )
+    written = _filled_lines(path)
+    header, nominal = _attributes(path, written)
+    rows, numbers = Spool(), array("q")
+    for line, text in written:
+        where = f"{path}, line {line}"
+        if text.startswith("{"):
+            raise UserError(f"{where}: sparse ARFF is not read. Save it as CSV or LIBSVM.")
+        cells = _values(text, where)
+        if len(cells) != len(header):
+            raise UserError(f"{where}: the row has {len(cells)} values for {len(header)} attributes.")
+        for place, declared in nominal.items():
+            if cells[place] != "?" and cells[place] not in declared:
+                raise UserError(f"{where}: `{cells[place]}` is none of {listing(sorted(declared))}.")
+        rows.append(BETWEEN.join(cells))
+        numbers.append(line)
+    label = header[-1] if len(header) - 1 in nominal else None
+    return TextGrid(path=path, header=header, label=label, rows=rows, lines=numbers)
 
 
-def _texts(column: np.ndarray) -> list[str]:
-    if column.dtype.kind == "f":
-        return ["?" if value != value else repr(value).removesuffix(".0") for value in column.tolist()]
-    return [html.unescape(text) for text in column.astype(str).tolist()]
+def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+    for line, text in enumerate(lines(path), start=1):
+        if text := (_BEFORE_COMMENT.findall(text)[0] if "%" in text else text).strip():
+            yield line, text
+
+
+def _attributes(path: Path, written: Iterator[tuple[int, str]]) -> tuple[list[str], dict[int, set[str]]]:
+    """Read up to `@data`: the names, and the values of the nominal attributes by their places."""
+    header: list[str] = []
+    nominal: dict[int, set[str]] = {}
+    for line, text in written:
+        if text.lower().startswith("@data") and header:
+            return header, nominal
+        if text.lower().startswith("@attribute"):
+            if not (match := _ATTRIBUTE.fullmatch(text)):
+                raise UserError(f"{path}, line {line}: an attribute needs a name and a type.")
+            if match[2] is not None:
+                nominal[len(header)] = set(_values(match[2].strip(), f"{path}, line {line}"))
+            header.append(_unquoted(match[1]))
+    raise UserError(f"{path} has no line `@data` below its attributes, so it is not an ARFF file.")
+
+
+def _values(text: str, where: str) -> list[str]:
+    values, start, text = [], 0, text.rstrip(", ")
+    while start < len(text):
+        if not (match := _VALUE.match(text, start)):
+            raise UserError(f"{where}: a quote is left open. Close it, or write `\\'` inside a value.")
+        values.append(_unquoted(match[1].strip()))
+        start = match.end()
+    return values
+
+
+def _unquoted(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+    return re.sub(r"\\(.)", lambda escape: _ESCAPED.get(escape[1], escape[1]), value[1:-1])

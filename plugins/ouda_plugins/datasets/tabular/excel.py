@@ -11,7 +11,7 @@ MAX_UNPACKED_BYTES = 2 << 30
 
 
 def read_sheet(path: Path, sheet: str | None) -> tuple[list[Row], list[str]]:
-    """The rows that are not blank, and notes."""
+    """The rows, of which an empty one has no cells, and notes."""
     try:
         import fastexcel
     except ImportError:
@@ -40,7 +40,7 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[list[Row], list[str]]:
         raise UserError(f"Cannot read {path} as an Excel workbook: {cause}. Save it as CSV.") from None
     table = [list(map(_cell, *pair)) for pair in zip(texts, numbers, strict=True)]
     notes = [f"Read the first of the sheets {listing(names)}; `sheet` chooses another."]
-    rows = [(number, cells) for number, cells in enumerate(table, start=1) if any(cells)]
+    rows = [(number, cells if any(cells) else []) for number, cells in enumerate(table, start=1)]
     return rows, notes if sheet is None and len(names) > 1 else []
 
 

@@ -21,6 +21,8 @@ class Grid(ABC):
     label: str | None = None
     """The column of classes, where the format has a rule for it."""
     notes: list[str] = field(default_factory=list)
+    empty: Sequence[int] = ()
+    """For each empty row below the header, how many filled rows come before it."""
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -1,7 +1,8 @@
 """Rows of cells become a grid: titles are left out, and the header is told from the data."""
 
 from array import array
-from collections.abc import Collection, Iterable
+from bisect import bisect
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -17,7 +18,8 @@ def grid_of(
     path: Path, rows: Iterable[Row], named: bool | None, expected: Collection[str], unit: str = "line"
 ) -> TextGrid:
     """`named` says if there is a header, where that is known. `expected` are names that it may hold."""
-    remaining = (row for row in rows if not row[1][0].startswith("# ") or any(row[1][1:]))
+    empty = array("q")
+    remaining = _filled(rows, empty)
     top = [(line, [cell.strip() for cell in cells]) for line, cells in islice(remaining, TOP_LINES)]
     if not top:
         raise UserError(f"{path} is empty.")
@@ -44,9 +46,26 @@ def grid_of(
     if len(texts) > 2 and _is_total(texts[-1]) and sum(map(_is_total, texts)) == 1:
         notes.append(f"Left out {unit} {lines.pop()}, which is called a total.")
         texts.pop()
+    above = top[start + has_header - 1][0] if start or has_header else 0
     return TextGrid(
-        path=path, header=header, named=has_header, notes=notes, rows=texts, lines=lines, unit=unit
+        path=path,
+        header=header,
+        named=has_header,
+        notes=notes,
+        empty=array("q", (bisect(lines, line) for line in empty if line > above)),
+        rows=texts,
+        lines=lines,
+        unit=unit,
     )
+
+
+def _filled(rows: Iterable[Row], empty: "array[int]") -> Iterator[Row]:
+    """Without comments. The lines of empty rows go to `empty`."""
+    for line, cells in rows:
+        if not cells:
+            empty.append(line)
+        elif not cells[0].startswith("# ") or any(cells[1:]):
+            yield line, cells
 
 
 def _find_start(top: list[list[str]], named: bool | None, expected: Collection[str]) -> tuple[int, bool]:

@@ -34,14 +34,14 @@ def _chunk(grid: Grid, start: int, places: list[int], decimal_comma: bool) -> np
         cells = grid.cells(start + row)
         for column, place in enumerate(places):
             try:
-                values[row, column] = _number(cells[place], decimal_comma)
+                values[row, column] = number_in(cells[place], decimal_comma)
             except UserError as error:
                 where = f"{grid.where(start + row)}, column `{grid.header[place][:80]}`"
                 raise UserError(f"{where}: {error}") from None
     return values
 
 
-def _number(cell: str, decimal_comma: bool) -> float:
+def number_in(cell: str, decimal_comma: bool) -> float:
     text = cell.replace("−", "-")
     if not text:
         raise UserError("the cell is empty. Fill it in, or drop the row.")

@@ -8,6 +8,7 @@ from ouda_core import Answer, Embedded, Memory, Model
 class BatchPrior(Memory):
     """Multiplies each probability by its class's smoothed share of the batch's answers."""
 
+    draws = False
     leaves_weights = True
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:

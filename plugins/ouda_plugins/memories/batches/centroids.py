@@ -19,6 +19,7 @@ class Centroids(Memory):
         """The centroids forget over this many samples."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

@@ -16,12 +16,13 @@ class Laplacian(Memory):
     """Makes the answers of a batch agree with those of their neighbours among its features."""
 
     class Options(Memory.Options):
-        affinity: Literal["knn", "rbf", "linear"] = "knn"
+        affinity: Literal["knn", "rbf", "linear"] = "rbf"
         """Between unit features: 1 for the nearest neighbours, a Gaussian of the distance, or the cosine."""
         neighbours: PositiveInt = 5
-        """k. For `rbf`, the Gaussian's width is the mean distance to the k-th neighbour."""
+        """k. For `rbf`, the Gaussian's width is the mean distance to the k-th sample, itself included."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def refine(self, model: Model, target: Embedded, answer: Answer) -> Tensor:
@@ -41,8 +42,10 @@ class Laplacian(Memory):
         if self.options.affinity == "linear":
             return cosines
         distances = (2 - 2 * cosines).clamp_min(0).sqrt()
-        others = distances.clone().fill_diagonal_(torch.inf)
+        if self.options.affinity == "rbf":
+            distances.fill_diagonal_(0)
+            width = distances.kthvalue(min(self.options.neighbours, len(units))).values.mean()
+            return (-((distances / width.clamp_min(1e-12)) ** 2) / 2).exp()
+        others = distances.fill_diagonal_(torch.inf)
         nearest = others.topk(min(self.options.neighbours, len(units) - 1), largest=False)
-        if self.options.affinity == "knn":
-            return torch.zeros_like(cosines).scatter_(1, nearest.indices, 1.0)
-        return (-((distances / nearest.values[:, -1].mean().clamp_min(1e-12)) ** 2) / 2).exp()
+        return torch.zeros_like(cosines).scatter_(1, nearest.indices, 1.0)

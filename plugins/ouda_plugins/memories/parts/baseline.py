@@ -1,11 +1,12 @@
 """What the channels of the trunk's layers should look like, side by side and in standard units."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from ouda_core import Layer, Model, Stateful
+from ouda_core import Layer, Stateful
 from ouda_plugins.crowding import unevenness
 from ouda_plugins.memories.parts.survey import Surveyed
 
@@ -18,19 +19,19 @@ class Baseline(Stateful):
 
     unchanging = ("centre", "unit", "moments", "spread", "by_class", "class_size")
 
-    def __init__(self, model: Model, floor: float) -> None:
+    def __init__(self, layers: Sequence[Layer], device: torch.device, floor: float) -> None:
         self._floor = floor
-        self._ends = list(accumulate((layer.width for layer in model.layers), initial=0))
-        self.centre, self.unit = (torch.zeros(self._ends[-1], device=model.device) for _ in range(2))
+        self._ends = list(accumulate((layer.width for layer in layers), initial=0))
+        self.centre, self.unit = (torch.zeros(self._ends[-1], device=device) for _ in range(2))
         self.moments = self.centre.repeat(2, 1)
         # Those of a normal variable.
         self.spread = torch.stack([self.centre + 1, self.centre + 2])
         self.by_class: Tensor | None = None
-        self.class_size = torch.ones(len(model.layers), device=model.device)
+        self.class_size = torch.ones(len(layers), device=device)
         """For each layer, the most squared distance that a mix of classes causes for each unit of its
         unevenness. If that is not known, as much as an ordinary sample has."""
         self.samples = 0.0
-        for layer in model.layers:
+        for layer in layers:
             if layer.mean is not None and layer.variance is not None:
                 self._standardise(layer, layer.mean, layer.variance)
 
@@ -69,6 +70,10 @@ class Baseline(Stateful):
         self.centre[channels], self.unit[channels] = mean, unit
         self.moments[1, channels] = variance * inverse(unit).square()
         return unit
+
+
+def variance_of(moments: Tensor) -> Tensor:
+    return (moments[1] - moments[0].square()).clamp_min(0)
 
 
 def inverse(unit: Tensor) -> Tensor:

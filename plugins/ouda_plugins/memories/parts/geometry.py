@@ -15,6 +15,9 @@ from ouda_plugins.memories.parts.class_scores import class_scores
 Batches = Callable[[], Iterable[tuple[Tensor, Tensor]]]
 """Starts a pass over the source's vectors and labels."""
 
+# Of wider features, as a flattened map gives, the covariance would outweigh the network many times.
+_WIDEST_WHITENED = 4096
+
 
 class Geometry(Stateful, ABC):
     """Whitens by the covariance that the source's classes share, and centres on their means."""
@@ -49,7 +52,13 @@ class Geometry(Stateful, ABC):
             sums.index_add_(0, labels, self._reshape(vectors))
             self.counts += torch.bincount(labels, minlength=classes)
         means = sums / self.counts.clamp_min(1)[:, None]
-        scatter = means.new_zeros(width, width)
+        self.centre = means[self.counts > 0].mean(0)
+        if width <= _WIDEST_WHITENED or isinstance(self, Gaussian):
+            self.factor = self._factor(batches, means, shrinkage)
+        self.means = self._whiten(means - self.centre) * (self.counts > 0)[:, None]
+
+    def _factor(self, batches: Batches, means: Tensor, shrinkage: float | None) -> Tensor:
+        scatter = means.new_zeros(means.shape[1], means.shape[1])
         for vectors, labels in batches():
             residuals = self._reshape(vectors) - means[labels]
             scatter.addmm_(residuals.T, residuals)
@@ -59,9 +68,7 @@ class Geometry(Stateful, ABC):
         shrinkage = self._shrinkage(covariance, samples) if shrinkage is None else shrinkage
         variance = covariance.diagonal().mean().clamp_min(1e-6 * means.var(0).mean().cpu() + 1e-20)
         covariance.mul_(1 - shrinkage).diagonal().add_(shrinkage * variance)
-        self.factor = torch.linalg.cholesky(covariance).to(means).contiguous()
-        self.centre = means[self.counts > 0].mean(0)
-        self.means = self._whiten(means - self.centre) * (self.counts > 0)[:, None]
+        return torch.linalg.cholesky(covariance).to(means).contiguous()
 
     def place(self, vectors: Tensor) -> Tensor:
         return self._whiten(self._reshape(vectors) - self.centre)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ouda_core import Stateful, decayed
+from ouda_plugins.memories.parts.pieces import in_pieces
 
 
 class Shift(Stateful):
@@ -28,7 +29,7 @@ class Shift(Stateful):
         self.latest_samples = decayed(self.latest_samples, count, self._latest) + count
         share = count / self.latest_samples
         between = (1 - share) * (mean - self.latest_mean).square().sum()
-        within = (residuals - mean).square().sum() / count
+        within = in_pieces(lambda each: (each - mean).square().sum(1), residuals).mean()
         self.latest_variance += share * (float(within + between) - self.latest_variance)
         self.latest_mean = self.latest_mean.lerp(mean, share)
 

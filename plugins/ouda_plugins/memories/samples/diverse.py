@@ -19,6 +19,7 @@ class Diverse(Memory):
         """β: the share of the average prediction that each step keeps."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

@@ -18,6 +18,7 @@ class Novel(Memory):
         """The share of the average that each step keeps."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def setup(self, model: Model) -> None:

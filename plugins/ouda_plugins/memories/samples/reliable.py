@@ -19,6 +19,7 @@ class Reliable(Memory):
         """Also weight each by exp(E₀ − H)."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def weigh_samples(self, model: Model, target: Embedded) -> Tensor:

@@ -23,6 +23,7 @@ class Views(Memory):
         """How many copies are moved diagonally by one pixel."""
 
     options: Options
+    always = True
     leaves_weights = True
     transforms_pictures = True
 

@@ -20,6 +20,7 @@ class Recovery(Memory):
         """The share of the average that each step keeps."""
 
     options: Options
+    draws = False
     unchanging = ("anchor",)
 
     def setup(self, model: Model) -> None:

@@ -17,6 +17,7 @@ class Sharpness(Memory):
         """ρ: how far uphill, as the length of the change of all adapting weights."""
 
     options: Options
+    draws = False
     leaves_weights = True
 
     def adjust_gradients(self, model: Model, recompute: Callable[[], None]) -> None:

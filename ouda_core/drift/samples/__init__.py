@@ -1,0 +1,1 @@
+"""The witness of pictures, signals, text and feature vectors."""

@@ -1,0 +1,1 @@
+"""One state for each key, such as a device: under `Fleet` and `ouda adapt --by`."""

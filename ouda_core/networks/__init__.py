@@ -1,0 +1,1 @@
+"""The kinds of model behind one interface. Nothing above this package asks which kind it has."""

@@ -1,0 +1,1 @@
+"""A classifier that only has `predict_proba`."""

@@ -1,0 +1,1 @@
+"""A model that cannot be opened: any function from pictures to probabilities."""

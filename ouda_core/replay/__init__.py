@@ -1,0 +1,1 @@
+"""A log through source-only and several methods, side by side."""

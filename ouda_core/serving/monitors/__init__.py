@@ -1,0 +1,1 @@
+"""Each monitor answers one question about the stream. `Health` is put together from their reports."""
