@@ -13,6 +13,7 @@ from ouda_core import Answer, Embedded, Memory, Model, Notice, Reference, decaye
 from ouda_plugins.crowding import Crowding, CrowdingOptions
 from ouda_plugins.memories.parts.geometry import Cosine, Gaussian
 from ouda_plugins.memories.parts.linear_head import head_weights
+from ouda_plugins.memories.parts.majority import Majority
 from ouda_plugins.memories.parts.pieces import in_pieces
 from ouda_plugins.memories.parts.shift import Shift
 
@@ -91,6 +92,7 @@ class Prototypes(Memory):
         self.on_trunk = False
         self.crowding = Crowding(model, self.options)
         self.fitted_crowding = Crowding(model, self.options)
+        self.majority = Majority()
         self.even_samples = 0
         self.trust = 0.0
         self.declined = False
@@ -101,9 +103,10 @@ class Prototypes(Memory):
         self._start()
 
     def capacity(self, model: Model) -> int:
-        fixed = sum(each.numel() for key, each in self.state().items() if key not in ("gathered", "sums"))
+        growing = ("gathered", "sums", "majority.")
         return (
-            fixed
+            sum(each.numel() for key, each in self.state().items() if not key.startswith(growing))
+            + 5 * model.classes
             + self.space.means.numel()
             + self.options.gather * (self.space.means.shape[1] + model.classes)
         )
@@ -208,24 +211,25 @@ class Prototypes(Memory):
         self.crowding.update(assignments.argmax(1))
         if not self.options.cautious:
             return self._act_on(1.0, "")
-        return self._act_on(*self._trust(target, head))
+        return self._act_on(*self._trust(model, target, head))
 
-    def _trust(self, target: Embedded, head: Tensor) -> tuple[float, str]:
+    def _trust(self, model: Model, target: Embedded, head: Tensor) -> tuple[float, str]:
         """How far to trust what was learnt, and what speaks most against it.
 
         A shift can spread one class over all of them, so at first the fitted answers must be even too.
-        Once they have been for a while they are ignored, as a drift may well crowd them.
+        Later a drift may well crowd them, and they count only if the samples' own spread bears them out.
         """
+        options, fitted = self.options, self.fitted_crowding
+        fitted.update(self._fitted_logits(target, head).argmax(1))
+        along = target.once(self._place).points @ normalize(self.space.means).T
+        self.majority.update(along, options.crowding_horizon)
         uneven = "the classes in the answers are far from their shares in the source"
         trust, reason = min(
             (float(self.crowding.trust_in_shares()), uneven),
-            (
-                float(self.crowding.trust_in_order(self.options.repeating)),
-                "the answers often repeat one class",
-            ),
+            (1 - self.majority.belief(fitted.counts, model.shares), uneven),
+            (float(self.crowding.trust_in_order(options.repeating)), "the answers often repeat one class"),
         )
-        self.fitted_crowding.update(self._fitted_logits(target, head).argmax(1))
-        if self.even_samples < self.options.crowding_horizon and self.fitted_crowding.trust_in_shares() == 0:
+        if self.even_samples < options.crowding_horizon and fitted.trust_in_shares() == 0:
             trust, reason = 0.0, uneven
         self.even_samples = self.even_samples + len(target) if trust > 0 else 0
         return trust, reason
