@@ -79,7 +79,7 @@ def method_of(name: str, setting: float | None) -> Any:
 
 
 @lru_cache(maxsize=1)
-def adapter_for(data: Path, case: str, name: str, setting: float | None) -> Adapter:
+def adapter_for(data: Path, case: str, name: str, setting: float | None, precision: str) -> Adapter:
     """Only `auto` has a use for the source."""
     trained = CASES[case].load(data)
     rows = np.random.default_rng(0).permutation(len(trained.labels))[:SOURCE_SAMPLES]
@@ -88,7 +88,7 @@ def adapter_for(data: Path, case: str, name: str, setting: float | None) -> Adap
         source=(trained.images[rows], trained.labels[rows]) if name == "auto" else None,
         preprocessing=trained.preprocessing,
         method=method_of(name, setting),
-        precision="bfloat16",
+        precision=precision,
         device="cpu",
     )
 
@@ -98,13 +98,14 @@ class Bench:
     data: Path
     out: Path
     case: str
+    precision: str
 
     def accuracy(self, name: str, setting: float | None, corruption: str, order: str) -> float:
         case, file = CASES[self.case], self.out / "scores.json"
         scores = json.loads(file.read_text()) if file.exists() else {}
         if (key := f"{self.case} {name} {setting} {corruption} {order} {case.length}") not in scores:
             stream = case.stream(self.data, self.out, corruption, order, np.random.default_rng(0))
-            (adapter := adapter_for(self.data, self.case, name, setting)).reset()
+            (adapter := adapter_for(self.data, self.case, name, setting, self.precision)).reset()
             batches = np.split(stream.inputs[: case.length], range(BATCH, case.length, BATCH))
             answers = np.concatenate([adapter.step(each).argmax(1) for each in batches])
             scores[key] = 100 * float(np.mean(answers == stream.labels[: case.length]))
@@ -128,11 +129,14 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--networks", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
+    parser.add_argument(
+        "--precision", default="float32", help="bfloat16 halves the time on a CPU that has it"
+    )
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     for case in arguments.networks:
         columns = [(corruption, order) for order in ORDERS for corruption in CASES[case].corruptions]
-        bench = Bench(arguments.data, arguments.out, case)
+        bench = Bench(arguments.data, arguments.out, case, arguments.precision)
         print(f"\n| {case} | setting | {' | '.join(map(', '.join, columns))} |")
         print("|---|---|" + "---:|" * len(columns))
         for name in arguments.methods:

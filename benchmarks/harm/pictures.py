@@ -28,8 +28,6 @@ TARGETS = {
     VIT: {"shuffled": 7, "sorted": 3},
 }
 MOST_LOSS = 2
-FAST = {"precision": "bfloat16"}
-"""For the large pictures, on both sides of each comparison. It halves the time."""
 # Of what batch statistics gain on a new style.
 SHARE_OF_STYLE = 0.75
 
@@ -42,8 +40,7 @@ def _trained(data: Path, name: str) -> networks.Trained:
 
 @cache
 def _adapter(data: Path, name: str, *, source: bool = True) -> Adapter:
-    how = FAST if name == VIT else {}
-    return wrapped(_trained(data, name), closed=name == CLOSED, source=source, **how)
+    return wrapped(_trained(data, name), closed=name == CLOSED, source=source)
 
 
 def _corrupted(data: Path, name: str, order: str) -> Iterator[Stream]:
@@ -110,7 +107,7 @@ def clean(data: Path) -> Iterator[Row]:
     kept, labels = np.unique(labels, return_inverse=True)
     vit = replace(networks.vit_tiny(data), images=images[::2], labels=labels[::2])
     for source in (True, False):
-        adapter = wrapped(vit, source=source, classes={int(each): str(each) for each in kept}, **FAST)
+        adapter = wrapped(vit, source=source, classes={int(each): str(each) for each in kept})
         plain = still(images[1::2], labels[1::2], light(images[1::2]))
         yield _clean(VIT, [play(adapter, each, "ten classes") for each in plain], source=source)
 
@@ -138,7 +135,7 @@ def _style(data: Path, style: str, order: str = "shuffled") -> Stream:
 
 def styles(data: Path) -> Iterator[Row]:
     trained = networks.pacs_resnet(data)
-    adapter, statistics = wrapped(trained, **FAST), wrapped(trained, source=False, method="bn", **FAST)
+    adapter, statistics = wrapped(trained), wrapped(trained, source=False, method="bn")
     for style in ("cartoon", "line drawings", "art_painting"):
         ours, theirs = (play(each, _style(data, style), "pacs") for each in (adapter, statistics))
         measured = f"{summary([ours])}; batch statistics {theirs.served:.1f}"
@@ -151,7 +148,7 @@ def styles(data: Path) -> Iterator[Row]:
 
 def held_out(data: Path) -> Iterator[Row]:
     """No choice was made on this network."""
-    adapter = wrapped(networks.pacs_dino(data), **FAST)
+    adapter = wrapped(networks.pacs_dino(data))
     for style in ("cartoon", "line drawings", "art_painting"):
         played = [play(adapter, _style(data, style), "dino")]
         met = _gains(played)[0] >= -MOST_LOSS
