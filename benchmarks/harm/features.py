@@ -20,7 +20,7 @@ from row import Row
 UNGATED = {
     "Office-31 features, shuffled": 88.62,
     "Office-31 features, sorted": 86.44,
-    "the demo": 83.1,
+    "the demo": 82.8,
     "usps-train to mnist-test": 98.1,
     "mnist-train to usps-train": 98.6,
 }
@@ -58,11 +58,15 @@ def domains(data: Path) -> Iterator[Row]:
         played = [play(adapter, in_order(*target, order, seeded())) for adapter, target in pairs]
         yield _gaining(f"Office-31 features, {order}", played)
 
-    adapter = Adapter.fit({"source": "demo/fonts", "backbone": {"name": "cnn", "size": 16}})
-    written = Demo(part="handwritten").read()
-    yield _gaining(
-        "the demo", [play(adapter, in_order(written.inputs, written.labels, "shuffled", seeded()))]
-    )
+    # Descent magnifies rounding, so one stream alone can land two points away on another CPU.
+    written, played = Demo(part="handwritten").read(), []
+    for seed in range(3):
+        adapter = Adapter.fit({"source": "demo/fonts", "backbone": {"name": "cnn", "size": 16}, "seed": seed})
+        orders = (np.random.default_rng(each) for each in range(2))
+        played += [
+            play(adapter, in_order(written.inputs, written.labels, "shuffled", each)) for each in orders
+        ]
+    yield _gaining("the demo", played)
     for source, target in (("usps-train", "mnist-test"), ("mnist-train", "usps-train")):
         adapter = Adapter.fit({"source": str(data / "digits" / f"{source}.npz")})
         digits = np.load(data / "digits" / f"{target}.npz")
