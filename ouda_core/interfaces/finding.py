@@ -32,7 +32,7 @@ class Correction(NamedTuple):
 
 
 class Outlook(Protocol):
-    """What the recent answers say of the next ones. The memory `feedback` applies it."""
+    """What the recent answers say of the next ones, for memories such as `feedback` to apply."""
 
     def temperature(self, head: "Tensor", logits: "Tensor", *, is_next: bool) -> float:
         """What divides the logits that a method has made of the head's, so that they are as confident as
@@ -40,6 +40,10 @@ class Outlook(Protocol):
 
     def odds(self) -> np.ndarray:
         """Each class's share of the recent stream over that of the source, as far as a change is believed."""
+
+    def unknown(self, head: "Tensor") -> np.ndarray:
+        """For each sample, by the head's logits: whether it seems of no known class, and more so than most of
+        the recent ones. All False for a table, whose logits do not tell."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

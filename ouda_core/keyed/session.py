@@ -74,6 +74,10 @@ class _SharedOutlook:
         self.was_asked = True
         return np.ones(self.classes)
 
+    def unknown(self, head: Tensor) -> np.ndarray:
+        self.was_asked = True
+        return np.zeros(len(head), bool)
+
 
 class KeyedSession:
     def __init__(self, start: Session, *, with_source: bool = False, with_unknown: bool = False) -> None:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ouda_core.serving.monitors.calibration import Calibration
 from ouda_core.serving.monitors.shares import Shares
+from ouda_core.serving.monitors.unknown import Unknown
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class LiveOutlook:
     alarm: bool
     calibration: Calibration
     shares: Shares
+    strangers: Unknown
 
     def temperature(self, head: Tensor, logits: Tensor, *, is_next: bool) -> float:
         if not self.alarm:
@@ -28,3 +30,6 @@ class LiveOutlook:
             return np.ones_like(self.calibration.fitted["prior"])
         mix = self.shares.mix()
         return 1 + mix.belief * (mix.odds - 1)
+
+    def unknown(self, head: Tensor) -> np.ndarray:
+        return self.strangers.stand_out(head.numpy(force=True))

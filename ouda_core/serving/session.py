@@ -131,7 +131,8 @@ class Session:
 
     def _tell_the_method(self) -> None:
         if (found := self.drift.finding()) and self.calibration.fitted:
-            found = replace(found, outlook=LiveOutlook(found.alarm, self.calibration, self._shares))
+            outlook = LiveOutlook(found.alarm, self.calibration, self._shares, self.unknown)
+            found = replace(found, outlook=outlook)
         self.engine.live.model.drift = found
 
     def _entries(

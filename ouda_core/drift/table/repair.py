@@ -33,6 +33,9 @@ _LOPSIDED, _MOST_RIVALS = 0.85, 12
 # In deviations of strangeness, beyond chance: by so much a rival must do better. One class alone is
 # tighter than a mix, which flatters its maps by up to half of this.
 _MARGIN = 0.35
+_AS_GIVEN = "given_"
+# The chance that two rows differ in class, when nine in ten have one.
+_ONE_CLASS = 0.18
 
 
 def pooled(record: Record, values: np.ndarray, *, alarm: bool) -> tuple[np.ndarray, float]:
@@ -99,7 +102,12 @@ class Repair:
         steady = Recent.within(record, "steady").after(measures, _STEADY)
         quick = Recent.within(record, "quick").after(measures, _QUICK)
         contest = Recent.within(record, "contest").after(measures, _CONTEST)
-        choice = self._choice(contest, rivals=_in_runs(record) < 0.5)
+        # Wrong maps scramble a run, so the rows as they came are asked too.
+        counted = {
+            **self._counted(record, groups[1], new),
+            **self._counted(record, groups[0], new, _AS_GIVEN),
+        }
+        choice = self._choice(contest, rivals=max(_in_runs(record), _in_runs(counted, _AS_GIVEN)) < 0.5)
         strange, relief, deviation = _relief(steady, choice)
         strength = np.clip(relief / max(strange, deviation) / _FULL_RELIEF, _LEAST, 1)
         # Maps that relieve little suit some runs of a class and not others, so only ordinary rows end them.
@@ -114,7 +122,7 @@ class Repair:
             "steady": (Recent() if outdated else steady).packed(),
             "contest": (Recent() if outdated else contest).packed(),
             "quick": quick.packed(),
-            **self._counted(record, self.classes[groups[1]], new if "votes" in record else 1),
+            **counted,
         }
 
     def _choice(self, contest: Recent, *, rivals: bool) -> int:
@@ -125,22 +133,27 @@ class Repair:
         best *= int(rivals and clearly and strange - reliefs[best] < self.signs.limits[0])
         return len(reliefs) - 1 if reliefs[-1] > _ALONE * reliefs[best] > 0 else best
 
-    def _counted(self, record: Record, answers: np.ndarray, new: float) -> Record:
+    def _counted(self, record: Record, groups: np.ndarray, new: float, of: str = "") -> Record:
         """The classes that the pool's rows seem to have, and how often they change from row to row."""
-        changes = (answers != np.r_[record.get("answer", answers[0]), answers[:-1]]).mean()
+        answers, new = self.classes[groups], new if f"{of}votes" in record else 1
+        changes = (answers != np.r_[record.get(f"{of}answer", answers[0]), answers[:-1]]).mean()
         votes = np.bincount(answers, minlength=len(self.mixes.counts)) / len(answers)
         return {
-            "votes": (1 - new) * record.get("votes", 0) + new * votes,
-            "changes": np.array((1 - new) * record.get("changes", 0) + new * changes),
-            "answer": answers[-1:],
+            f"{of}votes": (1 - new) * record.get(f"{of}votes", 0) + new * votes,
+            f"{of}changes": np.array((1 - new) * record.get(f"{of}changes", 0) + new * changes),
+            f"{of}answer": answers[-1:],
         }
 
 
-def _in_runs(record: Record) -> float:
+def _in_runs(record: Record, of: str = "") -> float:
     """From 0, where the class changes from row to row as often as by chance, to 1."""
-    if "votes" not in record:
+    if f"{of}votes" not in record:
         return 0.0
-    return max(1 - float(record["changes"]) / max(1 - np.square(record["votes"]).sum(), 1e-9), 0.0)
+    chance = 1 - np.square(record[f"{of}votes"]).sum()
+    # Rows that all seem of one class show no runs, and a drift can make any rows seem so.
+    return (
+        0.0 if of and chance < _ONE_CLASS else max(1 - float(record[f"{of}changes"]) / max(chance, 1e-9), 0.0)
+    )
 
 
 def _mapped(values: np.ndarray, record: Record) -> np.ndarray:

@@ -25,6 +25,9 @@ _HORIZON = 100
 _CHANCE = 3.0
 # Shares of the limit: above the first, values are pooled; below the second, an alarm ends.
 _SUSPECT, _CALM = 0.5, 0.7
+# In deviations of strangeness. A fault of measuring touches all rows, so while their mean is below the
+# first, one above the second is more likely of an unknown class, and does not shape the maps.
+_MOSTLY_ORDINARY, _STRANGER = 1.0, 3.0
 # A batch is seen in pieces of at most this many rows.
 _PIECE = 64
 # Of a larger batch, so many of the last rows are seen, and as many of the earlier ones.
@@ -123,7 +126,7 @@ class TableWitness(Witness):
             record = dict(found.pop(each := plain[place]))
             if not record["alarms"][1]:
                 given = self.columns.measurements(rows[places[each]], record)
-                found[each] = _suspected(records[each], record, given, len(given))[0]
+                found[each] = self._suspected(records[each], record, given, len(given))[0]
         return [
             found[each] if each in found else self.see(records[each], rows[own])
             for each, own in enumerate(places)
@@ -138,7 +141,7 @@ class TableWitness(Witness):
         new, values, scores, by_kind = self._judged(record, new, given, fills)
         if new["drifts"][0] <= _SUSPECT:
             return new
-        new, share = _suspected(record, new, given, span)
+        new, share = self._suspected(record, new, given, span)
         if not new["alarms"][1]:
             return new
         new = {**record, **new, "fills": fills}
@@ -147,6 +150,18 @@ class TableWitness(Witness):
             pool = np.where(np.isinf(new["pool"]) | (new["pool"] == fills) | (stuck > 1), np.nan, new["pool"])
             new |= self._repair.refitted(new, pool.astype(np.float64), by_kind[:-1])
         return new | dict(self._repair.tried(new, values, scores, share))
+
+    def _suspected(
+        self, record: Record, new: dict[str, np.ndarray], given: np.ndarray, span: int
+    ) -> tuple[dict[str, np.ndarray], float]:
+        """The new record with the values pooled, and their share of the pool."""
+        if Recent.within(new, "signs").mean[0] < _MOSTLY_ORDINARY:
+            strangeness = self.signs.strangeness(self.scale.scores(given))[0]
+            given = np.where(strangeness[:, None] > _STRANGER, np.nan, given)
+        alarm = new["alarms"][1]
+        pool, share = pooled({**record, **new}, given, alarm=alarm)
+        since = record.get("since", 0) + span
+        return new | {"pool": pool, "since": np.array(since if alarm else min(since, len(pool)))}, share
 
     # The next two also take the stacks of `each_after`.
 
@@ -265,16 +280,6 @@ class TableWitness(Witness):
     @classmethod
     def of_state(cls, state: Mapping[str, np.ndarray]) -> Self:
         return _built(cls, state)
-
-
-def _suspected(
-    record: Record, new: dict[str, np.ndarray], given: np.ndarray, span: int
-) -> tuple[dict[str, np.ndarray], float]:
-    """The new record with the values pooled, and their share of the pool."""
-    alarm = new["alarms"][1]
-    pool, share = pooled({**record, **new}, given, alarm=alarm)
-    since = record.get("since", 0) + span
-    return new | {"pool": pool, "since": np.array(since if alarm else min(since, len(pool)))}, share
 
 
 def _thinned(count: int) -> np.ndarray:

@@ -21,6 +21,9 @@ _DOUBT = 3.0
 _STRANGEST = 4.0
 # Of a table's rows that come one by one, one in so many counts, as each costs a fifth of a step.
 _LONE = 8
+# In deviations of the recent signs, which one sample in six passes. A drift can lift nearly all scores
+# above 1, and a method that left all of those out would learn nothing.
+_STANDING_OUT = 1.0
 
 
 class Unknown(Monitor):
@@ -49,11 +52,23 @@ class Unknown(Monitor):
         limit, unit = self.fitted["scale"]
         return np.exp2(np.minimum((_signs(answered.head, self._strangeness(answered)) - limit) / unit, 64))
 
+    def stand_out(self, head: np.ndarray) -> np.ndarray:
+        """Whether each sample scores above 1, and well above the recent ones. Not for a table's rows."""
+        if not self.fitted or "by_rows" in self.fitted:
+            return np.zeros(len(head), bool)
+        rows = self._rows(_signs(head, None), 0)
+        mean, square = self._recent.after(rows, HORIZON).mean[2:]
+        return rows[:, 2] > max(0, mean + _STANDING_OUT * max(square - mean**2, 0) ** 0.5)
+
     def measure(self, answered: Answered) -> np.ndarray:
         strangeness = self._strangeness(answered)
-        rows = np.zeros((len(answered.head), 2))
-        rows[:, 0] = _signs(answered.head, strangeness) > self.fitted["scale"][0]
-        rows[:, 1] = 0 if strangeness is None else np.minimum(strangeness, _STRANGEST)
+        bounded = 0 if strangeness is None else np.minimum(strangeness, _STRANGEST)
+        return self._rows(_signs(answered.head, strangeness), bounded)
+
+    def _rows(self, signs: np.ndarray, strangeness: np.ndarray | float) -> np.ndarray:
+        """Whether it is unknown; its strangeness; how far its sign is above the limit, and that squared."""
+        rows, above = np.empty((len(signs), 4)), signs - self.fitted["scale"][0]
+        rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = above > 0, strangeness, above, above * above
         return rows
 
     def see(self, answered: Answered) -> None:

@@ -31,6 +31,13 @@ class _Placed(NamedTuple):
     fitted_scores: Tensor
 
 
+def _known(model: Model, target: Embedded) -> Tensor:
+    """Samples of other classes share the shift, but would draw a class's prototype to themselves."""
+    if outlook := model.drift and model.drift.outlook:
+        return target.logits.new_tensor(~outlook.unknown(target.logits))
+    return target.logits.new_ones(len(target))
+
+
 class Prototypes(Memory):
     """Follows the shift that all classes share, and then each class's own offset.
 
@@ -201,9 +208,10 @@ class Prototypes(Memory):
         assignments = assign()
         if self.options.follow != "shift" and not self.classes_are_faint:
             count, horizon = len(target), self.options.horizon * model.classes
-            offsets = assignments.T @ points - assignments.sum(0).outer(self.shift.value)
+            known = assignments * _known(model, target)[:, None]
+            offsets = known.T @ points - known.sum(0).outer(self.shift.value)
             sums = decayed(self._full_sums(), count, horizon) + offsets
-            self.counts = decayed(self.counts, count, horizon) + assignments.sum(0)
+            self.counts = decayed(self.counts, count, horizon) + known.sum(0)
             if self.sums.dtype == torch.float16:
                 self.counts = self.counts * (seen := self.counts > _TRACE)
                 sums = (sums[seen] / self.counts[seen, None]).half()
