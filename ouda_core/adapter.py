@@ -367,16 +367,17 @@ class Adapter:
 
     def _step(self, batch: Any, ids: Any, *, with_unknown: bool) -> tuple[Tensor, Any]:
         engine = self._session.engine
-        inputs, names = engine.prepare(batch), None if ids is None else id_texts(ids)
-        if names is not None and len(names) != len(inputs):
-            raise UserError(f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}")
-        if len(inputs) == 0:
-            self.notices = []
-            return torch.empty(0, len(self.classes)), ()
-        with self._driver.step(engine.receive(inputs), names) as step:
-            answers = step.reply.probabilities, step.reply.unknown() if with_unknown else ()
-            if step.reply.outcome.undone:
-                warnings.warn(step.reply.notices[0], RuntimeWarning, stacklevel=4)
+        with plain_mode(engine.device):  # Once, which spares each part of the step its own switch.
+            inputs, names = engine.prepare(batch), None if ids is None else id_texts(ids)
+            if names is not None and len(names) != len(inputs):
+                raise UserError(f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}")
+            if len(inputs) == 0:
+                self.notices = []
+                return torch.empty(0, len(self.classes)), ()
+            with self._driver.step(engine.receive(inputs), names) as step:
+                answers = step.reply.probabilities, step.reply.unknown() if with_unknown else ()
+                if step.reply.outcome.undone:
+                    warnings.warn(step.reply.notices[0], RuntimeWarning, stacklevel=4)
         self._samples += len(inputs)
         self.notices = step.reply.notices
         return answers

@@ -48,8 +48,13 @@ def margins_and_spreads(logits: np.ndarray) -> np.ndarray:
     found = np.zeros((len(logits), 2))
     found[:, 0] = -losing[:, -1]
     if logits.shape[1] >= _SPREAD_CLASSES:
-        found[:, 1] = losing.std(1)
+        losing -= losing.sum(1, keepdims=True) / losing.shape[1]  # `std` takes four times as long on one row.
+        found[:, 1] = np.sqrt((losing * losing).sum(1) / losing.shape[1])
     return found
+
+
+def bounded(margins: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
+    return np.minimum(margins, _WIDEST_MARGIN * temperature)
 
 
 def tempered(
@@ -102,15 +107,12 @@ class Reliability:
         prior = tempered(logits, temperature, bias).mean(0)
         margins, spreads = margins_and_spreads(logits).T
         margin, spread = (
-            np.minimum(margins, _WIDEST_MARGIN * temperature).mean(),
+            bounded(margins, temperature).mean(),
             spreads.mean() * (not is_table),
         )
         return cls(
             *map(np.array, (temperature, boldest, bias, prior, margin, spread, deviation, len(labels)))
         )
-
-    def bounded(self, margins: np.ndarray) -> np.ndarray:
-        return np.minimum(margins, _WIDEST_MARGIN * self.temperature)
 
     def after_drift(self, margin: float, spread: float, strangeness: float) -> float:
         """The temperature for samples with these means; that of the margin is of `bounded` ones."""

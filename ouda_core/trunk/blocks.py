@@ -32,11 +32,14 @@ class Block(Layer):
 
     def visited(self, visit: Callable[[Tensor], Tensor], output: Tensor) -> Tensor:
         """`visit` sees samples × channels × positions."""
-        leading, values = output.movedim(self.axes, (0, 1)).tensor_split([self.leading], 2)
+        whole = output if self.axes == (0, 1) else output.movedim(self.axes, (0, 1))
+        values = whole[:, :, self.leading :] if self.leading else whole
         if (corrected := visit(values)) is values:
             return output
+        if not self.leading and not torch.compiler.is_exporting() and corrected.stride() == whole.stride():
+            return corrected.movedim((0, 1), self.axes)
         result = torch.empty_like(output)  # In the layout that the next module is used to.
-        result.movedim(self.axes, (0, 1))[:, :, : self.leading] = leading
+        result.movedim(self.axes, (0, 1))[:, :, : self.leading] = whole[:, :, : self.leading]
         result.movedim(self.axes, (0, 1))[:, :, self.leading :] = corrected
         return result
 

@@ -26,9 +26,10 @@ def looks(samples: np.ndarray) -> np.ndarray:
     """From samples × channels × positions, along any number of axes, to samples × numbers."""
     cropped = _cropped(samples)
     means, values = _centred(cropped)
-    ends = [of(cropped, tuple(range(2, cropped.ndim))) for of in (np.min, np.max)]
+    channels = cropped.reshape(*cropped.shape[:2], -1)
+    ends = channels.min(2), channels.max(2)
     # At a size of 1, 32 bits are enough for the rest, and twice as fast.
-    size = np.sqrt(np.square(values).reshape(len(values), -1).mean(1, keepdims=True)) + _TINY
+    size = np.sqrt(_mean(np.square(values).reshape(len(values), -1))[:, None]) + _TINY
     values = (values.reshape(len(values), -1) / size).astype(np.float32).reshape(values.shape)
     flat = values.reshape(*values.shape[:2], -1)
     scores = flat / np.sqrt(dots(flat, flat) / flat.shape[2] + _QUIET)[..., None]
@@ -52,7 +53,7 @@ def _centred(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     flat = samples.reshape(*samples.shape[:2], -1)
     if flat.shape[1] == len(_COLOURS):
         flat = _COLOURS @ flat
-    means = flat.mean(2)
+    means = _mean(flat)
     return means, (flat - means[..., None]).reshape(samples.shape)
 
 
@@ -60,7 +61,7 @@ def _log_energies(values: np.ndarray) -> np.ndarray:
     """In bands of frequency, which noise raises and blur lowers."""
     cosines = fft.dctn(values, axes=range(2, values.ndim), norm="ortho").reshape(*values.shape[:2], -1)
     energies = (np.square(cosines) @ _bands(values.shape[2:])).reshape(len(values), -1)
-    return np.log(energies + _QUIET * energies.mean(1, keepdims=True) + _TINY)
+    return np.log(energies + _QUIET * _mean(energies)[:, None] + _TINY)
 
 
 @lru_cache(maxsize=8)
@@ -80,12 +81,21 @@ def _bands(shape: tuple[int, ...]) -> np.ndarray:
 def _shapes(scores: np.ndarray) -> list[np.ndarray]:
     """How heavy each channel's tails are, how it leans, and how it goes with its neighbours."""
     sizes, (channels, positions) = np.abs(scores), scores.shape[1:]
-    near = np.tri(channels, k=_NEIGHBOURS, dtype=bool) & ~np.tri(channels, dtype=bool)
     return [
-        sizes.mean(2),
+        _mean(sizes),
         dots(scores, sizes) / positions,
-        (scores @ scores.swapaxes(1, 2))[:, near] / positions,
+        (scores @ scores.swapaxes(1, 2))[:, _near(channels)] / positions,
     ]
+
+
+@lru_cache(maxsize=8)
+def _near(channels: int) -> np.ndarray:
+    return np.tri(channels, k=_NEIGHBOURS, dtype=bool) & ~np.tri(channels, dtype=bool)
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Along the last axis. NumPy's own takes three times as long on a lone picture."""
+    return np.add.reduce(values, -1) / values.shape[-1]
 
 
 def _grain(values: np.ndarray) -> list[np.ndarray]:
@@ -97,5 +107,5 @@ def _grain(values: np.ndarray) -> list[np.ndarray]:
             steps = np.abs(along[:, :, lag:] - along[:, :, : along.shape[2] - lag])
             steps = steps.reshape(*values.shape[:2], -1)
             size = np.sqrt(dots(steps, steps) / steps.shape[2])
-            found.append(np.square(np.sqrt(steps).mean(2)) / (size + _QUIET**0.5))
+            found.append(np.square(_mean(np.sqrt(steps))) / (size + _QUIET**0.5))
     return found

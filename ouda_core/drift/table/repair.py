@@ -88,7 +88,8 @@ class Repair:
             np.r_[maps, maps[:1]],
             np.r_[moved, moved[:1] & (np.arange(len(rows)) == excess.max(0).argmax())],
         )
-        scores = self.scale.scores(np.vstack(maps)).reshape(maps.shape).astype(np.float32)
+        # They only rank the maps, and in 32 bits would be a fifth of what a drifted stream holds.
+        scores = self.scale.scores(np.vstack(maps)).reshape(maps.shape).astype(np.float16)
         return {"inputs": inputs, "maps": maps.astype(np.float32), "scores": scores, "moved": moved}
 
     def tried(self, record: Record, values: np.ndarray, scores: np.ndarray, new: float) -> Record:

@@ -110,14 +110,15 @@ class Estimator(nn.Module):
     def prepare(self, batch: Any) -> Table:
         if isinstance(batch, Table):
             return batch
-        rows, measured = self.rows(batch, "the batch"), self.reading.measured
+        given = frames.column_names(batch) if frames.is_frame(batch) else None
+        rows, measured = self.rows(batch, "the batch", given), self.reading.measured
         exact = np.empty((rows.shape[0] if hasattr(rows, "shape") else len(rows), len(measured)))
         if not (len(exact) and measured):
             return Table.of(rows, (), exact, np.empty(0))
         rows = rows.toarray() if frames.is_sparse(rows) else rows
         places: list[Any] = measured
         if frames.is_frame(rows) and (names := self.inputs.columns):
-            found = frames.column_names(rows)
+            found = given if given and rows is batch else frames.column_names(rows)
             spelt = names if found == names else spelt_as(names, found)
             places, where = [spelt[each] for each in measured], {name: at for at, name in enumerate(found)}
             exact = frames.floats_at(rows, [where[each] for each in places], "the batch")
@@ -129,12 +130,15 @@ class Estimator(nn.Module):
                     raise UserError(f"the batch: the column `{place}` must hold numbers: {error}") from error
         return Table.of(rows, places, exact, np.array(self.reading.usual), self._marks)
 
-    def rows(self, batch: Any, what: str) -> Any:
-        """The batch in the form that the estimator was fitted on: with the columns' names, or without."""
+    def rows(self, batch: Any, what: str, given: tuple[str, ...] | None = None) -> Any:
+        """The batch in the form that the estimator was fitted on: with the columns' names, or without.
+
+        `given` are a frame's names, if they have been read: pandas is slow to give them.
+        """
         (width,), names, polars = self.inputs.shape, self.inputs.columns, self.reading.polars
         rows = _as_rows(frames.of_records(batch, names, polars=polars, texts=self._texts), what)
         if frames.is_frame(rows):
-            if names and (found := frames.column_names(rows)) != names:
+            if names and (found := given or frames.column_names(rows)) != names:
                 rows = frames.with_columns(rows, spelt_as(names, found), what, self._optional)
             if names and not self._by_position:
                 return frames.retyped(rows, self.reading.code_types)

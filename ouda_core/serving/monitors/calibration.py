@@ -11,7 +11,7 @@ from ouda_core.drift.witness import Record
 from ouda_core.engine.engine import Engine
 from ouda_core.serving.monitors.monitor import Answered, Monitor, Streams
 from ouda_core.serving.monitors.unknown import Unknown
-from ouda_core.serving.reliability import Reliability, margins_and_spreads
+from ouda_core.serving.reliability import Reliability, bounded, margins_and_spreads
 
 # In samples: shorter than the estimate's, since each answer is served at the temperature of its moment.
 _HORIZON = 100
@@ -35,7 +35,7 @@ class Calibration(Monitor):
         rows = np.empty((len(head), 4))
         rows[:, :2] = margins_and_spreads(head)
         rows[:, 2] = rows[:, 0] if logits is head else margins_and_spreads(logits)[:, 0]
-        rows[:, 3] = self.reliability.bounded(rows[:, 0])
+        rows[:, 3] = bounded(rows[:, 0], self.fitted["temperature"])
         return rows
 
     def _after(self, head: np.ndarray, logits: np.ndarray) -> Recent:
@@ -66,9 +66,9 @@ class Calibration(Monitor):
         temperature = float(self.fitted["temperature"])
         if not recent.weight:
             return temperature
-        head, spread, refined, bounded = recent.mean.tolist()
+        head, spread, refined, margin = recent.mean.tolist()
         if alarm:
-            temperature = self.reliability.after_drift(bounded, spread, self._unknown.strangeness)
+            temperature = self.reliability.after_drift(margin, spread, self._unknown.strangeness)
         return temperature * refined / head if min(head, refined) > _TIE else temperature
 
     @property
