@@ -370,7 +370,9 @@ class Adapter:
         with plain_mode(engine.device):  # Once, which spares each part of the step its own switch.
             inputs, names = engine.prepare(batch), None if ids is None else id_texts(ids)
             if names is not None and len(names) != len(inputs):
-                raise UserError(f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}")
+                raise UserError(
+                    f"ids: each sample needs one, but {len(inputs)} samples came with {len(names)}"
+                )
             if len(inputs) == 0:
                 self.notices = []
                 return torch.empty(0, len(self.classes)), ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,7 +32,11 @@ def fixed_sample(rows: np.ndarray, size: int) -> np.ndarray:
 
 
 def held(tensor: Tensor) -> Rows:
-    return Rows(len(tensor), lambda rows: tensor.index_select(0, torch.as_tensor(rows, device=tensor.device)))
+    return Rows(len(tensor), partial(_selected, tensor))  # Unlike a lambda, it can be pickled.
+
+
+def _selected(tensor: Tensor, rows: np.ndarray) -> Tensor:
+    return tensor.index_select(0, torch.as_tensor(rows, device=tensor.device))
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
@@ -39,10 +44,10 @@ def joined(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     starts = np.cumsum([0, *map(len, parts)])
+    return Rows(int(starts[-1]), partial(_from_parts, parts, starts))
 
-    def take(rows: np.ndarray) -> Tensor:
-        owners = np.searchsorted(starts, rows, side="right") - 1
-        pieces = [parts[owner].take(rows[owners == owner] - starts[owner]) for owner in np.unique(owners)]
-        return torch.cat(pieces)[torch.as_tensor(np.argsort(np.argsort(owners, kind="stable")))]
 
-    return Rows(int(starts[-1]), take)
+def _from_parts(parts: Sequence[Rows], starts: np.ndarray, rows: np.ndarray) -> Tensor:
+    owners = np.searchsorted(starts, rows, side="right") - 1
+    pieces = [parts[owner].take(rows[owners == owner] - starts[owner]) for owner in np.unique(owners)]
+    return torch.cat(pieces)[torch.as_tensor(np.argsort(np.argsort(owners, kind="stable")))]

@@ -3,12 +3,14 @@
 Meta and fake tensors hold no values, so they cannot follow a component that branches on one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from ouda_core.trunk.blocks import tensors_in
 
 DEVICE = torch.device("cpu", 1)
 _COPIES = ("copy_", "__setitem__", "_has_compatible_shallow_copy_type")
@@ -35,7 +37,7 @@ class SecondDevice(TorchFunctionMode):
     ) -> Any:
         keywords = keywords or {}
         name = getattr(function, "__name__", "")
-        tensors = list(_tensors([arguments, keywords]))
+        tensors = list(tensors_in([arguments, keywords]))
         there = bool(tensors) and is_on_device(tensors[0])
         if name == "__get__" and there:
             attribute = function.__self__.__name__  # type: ignore[attr-defined]
@@ -51,7 +53,7 @@ class SecondDevice(TorchFunctionMode):
         result = function(*arguments, **keywords)
         if name in ("to", "cpu", "type_as", "as_tensor") and tensors and is_on_device(result) != target:
             result = result.clone()
-        for tensor in _tensors(result) if target else ():
+        for tensor in tensors_in(result) if target else ():
             if tensor.dtype == torch.float64 and not self._float64:
                 raise TypeError(f"`{name}` makes a float64 tensor on a device that has no such type")
             tensor.untyped_storage().on_second_device = True  # type: ignore[attr-defined]
@@ -78,11 +80,3 @@ def _meeting_place(name: str, tensors: list[Tensor]) -> bool:
     if any(places) and any(each.ndim and not there for each, there in zip(tensors, places, strict=True)):
         raise RuntimeError(f"`{name}` gets tensors of the model's device and of the CPU")
     return any(places)
-
-
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(each)

@@ -66,7 +66,7 @@ class _Flow(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})
-        given, results = list(_tensors([args, kwargs])), list(_tensors(result))
+        given, results = list(tensors_in([args, kwargs])), list(tensors_in(result))
         origins = [self.made[id(each)] for each in given if id(each) in self.made]
         if origins and results:
             now = len(self.last_read)
@@ -83,12 +83,12 @@ class _Flow(TorchFunctionMode):
         return max(self.last_read[:operation], default=0) > operation
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(each)
+            yield from tensors_in(each)
 
 
 def main_output(output: Any) -> Tensor | None:

@@ -180,3 +180,28 @@ def test_a_very_large_batch_is_corrected_from_where_its_drift_begins():
     assert (answers[:7800] == alone[:7800]).all()
     assert (answers == labels)[8200:12_000].mean() > 0.9
     assert (alone == labels)[8200:12_000].mean() < 0.7
+
+
+def test_rows_of_an_unknown_class_sound_the_alarm_and_hardly_move_the_others(table):
+    (adapter, spy), rows = table, draw(900, 1)[0]
+    strangers = np.random.default_rng(2).random(900) < 0.3
+    rows.loc[strangers, ["telling", "a"]] += np.array([9, -6])
+    moves = (received(adapter, spy, rows) - rows)[~strangers].abs().mean()
+    assert moves.max() < 0.25  # A class's own deviation is 1.
+    assert adapter.health().alarm
+
+
+def test_a_drift_that_begins_in_a_run_does_not_spread_its_first_classes_over_all():
+    def drawn(labels, seed):
+        centres = np.random.default_rng(0).normal(0, 2, (7, 16))
+        return centres[labels] + np.random.default_rng(seed).normal(size=(len(labels), 16))
+
+    source = drawn(labels := np.arange(1400) % 7, 1)
+    adapter = Adapter.wrap(LogisticRegression().fit(source, labels), source=(source, labels))
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        truth = random.permutation(7)[:2].repeat(18)
+        adapter.reset()
+        rows = drawn(truth, seed + 2) + random.normal(0, 1.2, 16)
+        alone, served = (each.argmax(1).numpy() for each in (adapter.predict(rows), adapter.step(rows)))
+        assert np.sum(served == truth) >= np.sum(alone == truth) - 1, seed

@@ -1,5 +1,7 @@
 """Several streams on one set of frozen weights."""
 
+import pickle
+
 import pytest
 import torch
 
@@ -103,3 +105,9 @@ def test_another_models_state_does_not_reach_the_parent_and_a_misfit_changes_not
     with pytest.raises(UserError, match="not the state of an adapter like this one"):
         parent.load_state_dict(wrapped("t3a").state_dict())
     assert same(parent.state_dict(), before)
+
+
+def test_an_adapter_that_draws_source_batches_can_be_pickled():
+    rows, labels = torch.randn(60, 4, generator=torch.Generator().manual_seed(0)), torch.arange(60) % 3
+    adapter = Adapter.fit({"source": (rows, labels), "method": "mcc"}, "backbone.iterations=2")
+    assert pickle.loads(pickle.dumps(adapter)).step(rows).equal(adapter.step(rows))

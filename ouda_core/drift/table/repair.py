@@ -33,6 +33,8 @@ _LOPSIDED, _MOST_RIVALS = 0.85, 12
 # In deviations of strangeness, beyond chance: by so much a rival must do better. One class alone is
 # tighter than a mix, which flatters its maps by up to half of this.
 _MARGIN = 0.35
+# Fewer rows in runs hold only a class or two, and the maps would spread those over all.
+_FIRST_RUNS = 64
 _AS_GIVEN = "given_"
 # The chance that two rows differ in class, when nine in ten have one.
 _ONE_CLASS = 0.18
@@ -108,9 +110,12 @@ class Repair:
             **self._counted(record, groups[1], new),
             **self._counted(record, groups[0], new, _AS_GIVEN),
         }
-        choice = self._choice(contest, rivals=max(_in_runs(record), _in_runs(counted, _AS_GIVEN)) < 0.5)
+        in_runs = max(_in_runs(record), _in_runs(counted, _AS_GIVEN)) >= 0.5
+        choice = self._choice(contest, rivals=not in_runs)
         strange, relief, deviation = _relief(steady, choice)
         strength = np.clip(relief / max(strange, deviation) / _FULL_RELIEF, _LEAST, 1)
+        if in_runs and len(record["pool"]) < _FIRST_RUNS:
+            strength = _LEAST
         # Maps that relieve little suit some runs of a class and not others, so only ordinary rows end them.
         now_strange, now_relief, now_deviation = _relief(quick, choice)
         ordinary = now_strange < self.signs.limits[0] and now_relief < -_HARMFUL * now_deviation

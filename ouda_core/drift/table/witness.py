@@ -25,9 +25,11 @@ _HORIZON = 100
 _CHANCE = 3.0
 # Shares of the limit: above the first, values are pooled; below the second, an alarm ends.
 _SUSPECT, _CALM = 0.5, 0.7
-# In deviations of strangeness. A fault of measuring touches all rows, so while their mean is below the
-# first, one above the second is more likely of an unknown class, and does not shape the maps.
-_MOSTLY_ORDINARY, _STRANGER = 1.0, 3.0
+# In deviations of strangeness. A fault of measuring touches all rows. So rows above the first are taken
+# for an unknown class, and shape no map, while the mean of the others is below the second.
+_STRANGER, _ORDINARY = 3.0, 0.5
+# The least share of those others. An unknown class may be half of a stream.
+_FEWEST_KNOWN = 0.35
 # A batch is seen in pieces of at most this many rows.
 _PIECE = 64
 # Of a larger batch, so many of the last rows are seen, and as many of the earlier ones.
@@ -155,9 +157,12 @@ class TableWitness(Witness):
         self, record: Record, new: dict[str, np.ndarray], given: np.ndarray, span: int
     ) -> tuple[dict[str, np.ndarray], float]:
         """The new record with the values pooled, and their share of the pool."""
-        if Recent.within(new, "signs").mean[0] < _MOSTLY_ORDINARY:
-            strangeness = self.signs.strangeness(self.scale.scores(given))[0]
-            given = np.where(strangeness[:, None] > _STRANGER, np.nan, given)
+        strangeness = self.signs.strangeness(self.scale.scores(given))[0]
+        known = strangeness <= _STRANGER
+        recent = Recent.within(record, "known").after(np.c_[known, known * strangeness], _PIECE)
+        (kept, total), new = recent.mean, new | {"known": recent.packed()}
+        if kept > _FEWEST_KNOWN and total < _ORDINARY * kept:
+            given = np.where(known[:, None], given, np.nan)
         alarm = new["alarms"][1]
         pool, share = pooled({**record, **new}, given, alarm=alarm)
         since = record.get("since", 0) + span
