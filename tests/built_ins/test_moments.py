@@ -1,5 +1,7 @@
 """`moments` on a made network and a made table, whose drift is known."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import timm
@@ -81,6 +83,17 @@ def test_it_does_so_on_sorted_classes_too(wrap):
 )
 def test_clean_pictures_get_the_source_models_answers_in_any_order(wrap, source, labels):
     adapter, inputs = wrap("auto", source=source), pictures(labels)
+    answers = torch.cat([adapter.step(batch) for batch in inputs.split(36)])
+    torch.testing.assert_close(answers, adapter.predict(inputs, adapted=False))
+
+
+def test_with_no_source_one_layer_of_stale_statistics_is_no_drift(network):
+    """Its scale and shift make up for them, so the network answers as it did."""
+    stale, inputs = deepcopy(network), pictures(mixed(400))
+    with torch.no_grad():
+        stale[4].running_mean += 0.2 * stale[4].running_var.sqrt()
+        stale[4].bias += 0.2 * stale[4].weight
+    adapter = Adapter.wrap(stale, shape=(3, 8, 8), device="cpu")
     answers = torch.cat([adapter.step(batch) for batch in inputs.split(36)])
     torch.testing.assert_close(answers, adapter.predict(inputs, adapted=False))
 

@@ -12,6 +12,12 @@ from ouda_plugins.crowding import unevenness
 from ouda_plugins.memories.parts.baseline import Baseline, inverse, variance_of
 from ouda_plugins.memories.parts.survey import Survey, raw_moments, sample_moments
 
+# With no source, a layer's distance counts as far as the layer before bears it out, or else by this share.
+# Whole layers of stored statistics can be stale, and a part of the source can move a single one.
+_UNSUPPORTED = 1 / 8
+# That share for the first layer, whose statistics are of the input itself and so do not go stale.
+_OF_THE_FIRST = 1 / 2
+
 
 class Moments(Memory):
     """Shifts and scales each channel, as far as neither chance nor the mix of classes explains its change."""
@@ -51,7 +57,7 @@ class Moments(Memory):
 
     def setup(self, model: Model) -> None:
         self._surveys: dict[Layer, Survey] = {}
-        self._gain = 0.0
+        self._gain, self._before = 0.0, 0.0
         self._layers = [each for each in model.layers if each.kind in self.places]
         self.baseline = Baseline(self._layers, model.device, self.options.floor)
         self.goal = self.baseline.moments.clone()
@@ -165,9 +171,11 @@ class Moments(Memory):
         goal = self.goal[:, channels]
         # A drift that one layer has shown is there for the later ones too.
         if self._gain < 1:
-            self._gain = max(
-                self._gain, self._own_gain(layer, float(baseline.distance(means - goal, spread)))
-            )
+            distance = evidence = float(baseline.distance(means - goal, spread))
+            if not baseline.samples:
+                before = _OF_THE_FIRST * distance if is_first else self._before
+                evidence, self._before = min(distance, max(before, _UNSUPPORTED * distance)), distance
+            self._gain = max(self._gain, self._own_gain(layer, evidence))
         self.gains[layer.index], self._is_corrected[layer.index] = self._gain, self._gain > 0
         if self._gain > 0:
             found = goal.lerp(means, self._gain)
