@@ -90,7 +90,7 @@ def by_the_page(network, stream, corrected, *, has_source):
     ]
     weights, answers, p, uneven = torch.empty(0), [], shares, 1.0
     for values in stream:
-        weights, gains = torch.cat([weights, torch.ones(len(values))]), [0.0]
+        weights, gains, before = torch.cat([weights, torch.ones(len(values))]), [0.0], None
         n = weights.sum() ** 2 / weights.square().sum()
         for layer, block in zip(layers, network, strict=False):
             layer.take_in(values := block[:2](values), weights)
@@ -101,7 +101,10 @@ def by_the_page(network, stream, corrected, *, has_source):
             else:
                 G, E = layer.M, TOLERANCE["without"] + OPTIONS["significance"] / n
                 E += OPTIONS["margin"] * uneven / max(1 - uneven, 1e-9)
-            gains.append(max(gains[-1], float(1 - (E / layer.D(layer.m - G)) ** 2)))
+            D = counted = layer.D(layer.m - G)
+            if not has_source:
+                counted, before = D / 2 if before is None else max(min(D, before), D / 8), D
+            gains.append(max(gains[-1], float(1 - (E / counted) ** 2)))
             values = block[2](layer.moved(values, G + gains[-1] * (layer.m - G), G))
         probabilities = network[corrected:](values).softmax(1)
         yield probabilities, gains[1:]
@@ -120,7 +123,7 @@ def test_the_answers_are_those_of_the_equations(network, depth, corrected, has_s
     random = torch.Generator().manual_seed(2)
     mixes = [torch.tensor([0.3, 0.3, 0.4]).multinomial(30, True, generator=random) for _ in range(5)]
     mixes[2] = mixes[2].sort().values
-    fading = 0.3 if has_source else 0.1
+    fading = 0.3 if has_source else 0.14
     stream = [(1 - fading) * pictures(labels, 3 + seed) + fading for seed, labels in enumerate(mixes)]
     moments = OPTIONS | {"name": "moments", "depth": depth, "tolerance": list(TOLERANCE.values())}
     adapter = Adapter.wrap(
