@@ -43,7 +43,7 @@ class SecondDevice(TorchFunctionMode):
             attribute = function.__self__.__name__  # type: ignore[attr-defined]
             if attribute in ("device", "is_cpu"):
                 return DEVICE if attribute == "device" else False
-        if name in ("numpy", "__array__") and there:
+        if name in ("numpy", "__array__") and there and not keywords.get("force"):
             raise RuntimeError("a tensor on the model's device is read by NumPy without `.cpu()`")
         if name == "_parse_to":
             return function(*arguments, **keywords)

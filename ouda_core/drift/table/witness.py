@@ -157,16 +157,25 @@ class TableWitness(Witness):
         self, record: Record, new: dict[str, np.ndarray], given: np.ndarray, span: int
     ) -> tuple[dict[str, np.ndarray], float]:
         """The new record with the values pooled, and their share of the pool."""
-        strangeness = self.signs.strangeness(self.scale.scores(given))[0]
-        known = strangeness <= _STRANGER
-        recent = Recent.within(record, "known").after(np.c_[known, known * strangeness], _PIECE)
-        (kept, total), new = recent.mean, new | {"known": recent.packed()}
-        if kept > _FEWEST_KNOWN and total < _ORDINARY * kept:
-            given = np.where(known[:, None], given, np.nan)
+        given, known = self._without_strangers(Recent.within(record, "known"), given)
         alarm = new["alarms"][1]
         pool, share = pooled({**record, **new}, given, alarm=alarm)
         since = record.get("since", 0) + span
-        return new | {"pool": pool, "since": np.array(since if alarm else min(since, len(pool)))}, share
+        since = np.array(since if alarm else min(since, len(pool)))
+        return new | {"pool": pool, "since": since, "known": known.packed()}, share
+
+    def _without_strangers(self, recent: Recent, given: np.ndarray) -> tuple[np.ndarray, Recent]:
+        """Gaps for the values of very strange rows, in each column that ordinary rows show to be sound.
+
+        A gap or a zero shows nothing, since a fault leaves those alone.
+        """
+        strangeness = self.signs.strangeness(self.scale.scores(given))[0][:, None]
+        known = strangeness <= _STRANGER
+        read = ~(np.isnan(given) | (given[..., None] == self.scale.atoms).any(2))
+        recent = recent.after(np.hstack([read, read & known, (read & known) * strangeness]), _PIECE)
+        readings, of_known, strange = recent.mean.reshape(3, -1)
+        is_sound = (of_known > _FEWEST_KNOWN * readings) & (strange < _ORDINARY * of_known)
+        return np.where(is_sound & ~known, np.nan, given), recent
 
     # The next two also take the stacks of `each_after`.
 
