@@ -12,8 +12,8 @@ from ouda_core.config.validation import validated
 from ouda_core.fitting.wrapping import wrap
 from ouda_core.inputs.classes import match_classes
 from ouda_core.inputs.matching import checked, lack_of_labels
+from ouda_core.networks.estimator.examining import SourceFile
 from ouda_core.networks.estimator.files import is_skops, named_estimator
-from ouda_core.networks.estimator.network import SourceFile
 from ouda_core.registry.catalogue import Registry
 from ouda_core.serving.session import Session
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.dataset import InputSpec, Samples
 from ouda_core.networks.estimator.files import named_estimator
-from ouda_core.networks.estimator.network import EstimatorNetwork, Reading
+from ouda_core.networks.estimator.network import EstimatorNetwork
+from ouda_core.networks.estimator.reading import Reading
 from ouda_core.networks.function.network import FunctionNetwork, OfRows, Signature, callable_of, is_function
 from ouda_core.networks.network import Network, Reach
 from ouda_core.networks.own.fields import Fields

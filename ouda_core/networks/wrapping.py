@@ -15,7 +15,8 @@ from ouda_core.inputs.frames import column_names, is_frame
 from ouda_core.inputs.held import Pair
 from ouda_core.interfaces.backbone import Preprocessing
 from ouda_core.interfaces.dataset import InputSpec
-from ouda_core.networks.estimator.network import EstimatorNetwork, examine
+from ouda_core.networks.estimator.examining import examine
+from ouda_core.networks.estimator.network import EstimatorNetwork
 from ouda_core.networks.function import network as functions
 from ouda_core.networks.function.pictures import are_pictures
 from ouda_core.networks.network import Network
