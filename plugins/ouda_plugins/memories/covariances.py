@@ -4,23 +4,29 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference, Stateful
+from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference, Stateful, decayed
 from ouda_plugins.memories.parts.looks import Looks, without_source
 from ouda_plugins.memories.parts.pace import Pace, PaceOptions
+from ouda_plugins.memories.parts.trial import Trial
 
 # Of each picture. Neighbouring positions say much the same, so more would only cost time.
 _MOST_POSITIONS = 256
 # A map is solved again once this share of the weight, or this many pictures, are new.
 _STALE, _MOST_UNSOLVED = 0.3, 32
+# In standard errors of the trial: the correction ends below the first, and starts again above the second.
+_DOUBT = (-2.0, 0.0)
+# A batch that leaves the earlier pictures less of their weight has shown another drift.
+_AFTER_A_JUMP = 0.5
 
 
 class Covariances(Memory):
     """Whitens the channels by the stream's covariance, and colours them by the source's.
 
-    It needs no batch norm and no gradient, so it serves transformers and ConvNeXts too.
+    It needs no batch norm and no gradient, so it serves transformers and ConvNeXts too. A network that
+    copes with a drift by itself is only disturbed, so a trial ends a correction that blurs its answers.
     """
 
     class Options(PaceOptions, Memory.Options):
@@ -37,13 +43,16 @@ class Covariances(Memory):
         floor: PositiveFloat = 0.01
         """This share of the source's median variance is added in each direction, so that no silent one is
         amplified."""
+        most_tried: NonNegativeInt = 256
+        """A trial that is still open after this many pictures ends. With 0 there is none."""
 
     options: Options
     places = ("block",)
     leaves_weights = True
+    transforms_pictures = True
     needs_consolidation = False
     draws = False
-    stream_options = ("weight", "horizons", "trust", "margin")
+    stream_options = ("weight", "horizons", "trust", "margin", "most_tried")
 
     @property
     def blocks(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -56,6 +65,9 @@ class Covariances(Memory):
             setattr(self, f"block{place}", block)
         self.pace = Pace(model, self.options)
         self.unsolved = 0.0
+        self.trial, self.is_on = Trial(_DOUBT), True
+        self.answers = torch.zeros(2, model.classes, device=model.device)
+        """The sums of the trial's probabilities, without the correction and with it."""
 
     def _choose(self, blocks: list[Layer]) -> list[Layer]:
         options = self.options
@@ -73,8 +85,8 @@ class Covariances(Memory):
                 3 * each.width**2 + (16 + 2 * model.classes) * each.width + 8
                 for each in self._blocks.values()
             )
-            + model.classes
-            + 8
+            + 3 * model.classes
+            + 16
         )
 
     def survey_layer(self, model: Model, layer: Layer, values: Tensor, labels: Tensor) -> None:
@@ -84,18 +96,24 @@ class Covariances(Memory):
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         for block in self._blocks.values():
             block.consolidate(self.options.floor, model.classes)
+        self.trial.consolidate(source)
 
     def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
         if (block := self._blocks.get(layer.index)) is None or block.root is None:
             return values
         if track:
             self._follow(block, _thinned(values), is_first=layer.index == min(self._blocks))
-        return block.corrected(values)
+        return block.corrected(values) if self.is_on else values
 
     def _follow(self, block: "_Block", values: Tensor, *, is_first: bool) -> None:
         scores, pace = block.looks.scores(_looks(values)), self.pace
         if is_first:
             kept = pace.admit(scores, block.looks.class_size)
+            # A verdict costs passes, so it lasts longer than the statistics do.
+            is_new = kept < _AFTER_A_JUMP * decayed(1.0, len(values), self.options.horizons[0])
+            lasting = kept if is_new else decayed(1.0, len(values), self.options.horizons[1])
+            self.trial.fade(lasting)
+            self.answers = lasting * self.answers
             self.unsolved = kept * self.unsolved + len(values)
             if self.unsolved >= min(_STALE * pace.weight, _MOST_UNSOLVED):
                 self.unsolved = 0.0
@@ -108,11 +126,32 @@ class Covariances(Memory):
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
         self.pace.observe(answer.received.argmax(1))
-        return (
-            without_source("covariances")
-            if is_first and any(each.root is None for each in self._blocks.values())
-            else None
-        )
+        if any(each.root is None for each in self._blocks.values()):
+            return without_source("covariances") if is_first else None
+        if not (self._blocks and self.options.most_tried):
+            return None
+        if count := self.trial.due(len(target), self.options.most_tried):
+            self._try(target, count)
+        was_on, self.is_on = self.is_on, self.trial.evidence > _DOUBT[not self.is_on]
+        if was_on and not self.is_on:
+            return Notice(
+                "restoring the channels' covariances blurs the answers, so they are left as they are"
+            )
+        return None
+
+    def _try(self, target: Embedded, count: int) -> None:
+        """By how far each answer is from the mean one. Sureness would favour a collapse into one class."""
+        self.is_on = not self.is_on
+        try:
+            other = target.again(transform=lambda pictures: pictures[-count:]).logits
+        finally:
+            self.is_on = not self.is_on
+        sides = [self.trial.softened(each) for each in (other, target.logits[-count:])]
+        both = torch.stack(sides if self.is_on else sides[::-1])
+        self.answers = self.answers + both.sum(1)
+        means = self.answers / self.answers.sum(1, keepdim=True)
+        without, corrected = torch.xlogy(both, both / means[:, None].clamp_min(1e-30)).sum(2)
+        self.trial.add(corrected - without)
 
 
 class _Block(Stateful):

@@ -10,15 +10,12 @@ from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference
 from ouda_plugins.memories.parts.bands import BANDS, bands_of, powers, restored, transformed
 from ouda_plugins.memories.parts.looks import Looks, without_source
 from ouda_plugins.memories.parts.pace import Pace, PaceOptions
+from ouda_plugins.memories.parts.trial import SETTLED, Trial
 
 # Of the mean power: below it, a band holds only rounding, as the colours of a grey picture do.
 _SILENT = 1e-7
 # In standard errors of the trial: the correction is off below the first, and in full above the second.
 _DOUBT = (0.0, 1.5)
-# A trial ends this many standard errors beyond those.
-_SETTLED = 1.0
-# The first pictures are all tried, so that a helpful correction starts soon. Later, one in so many is.
-_FIRST_TRIED, _SPARING = 24, 8
 
 
 class Spectrum(Memory):
@@ -51,11 +48,10 @@ class Spectrum(Memory):
         """Colours × bands."""
         self.range: Tensor | None = None
         """Each channel's least and greatest value on the source."""
-        self.temperature = 1.0
         colours = next((each.width for each in model.layers if each.kind == "picture"), 0)
         self.looks, self.pace = Looks(colours * (BANDS + 1), model.device), Pace(model, self.options)
         self.stream: Tensor | None = None
-        self.tried, self.surer, self.squares, self.credit = 0.0, 0.0, 0.0, 0.0
+        self.trial = Trial(_DOUBT)
         self.has_declined = False
 
     def capacity(self, model: Model) -> int:
@@ -73,9 +69,7 @@ class Spectrum(Memory):
         self.source, self.range = found.mean(0), torch.stack([least.amin(0), greatest.amax(0)])
         self._surveyed = []
         self.looks.consolidate(model.classes)
-        # Most networks are so sure of everything that their entropy says little until it is tempered.
-        margins = torch.cat([-batch.logits.topk(2).values.diff() for batch in source])
-        self.temperature = max(float(margins.mean()) / 2, 1e-3)
+        self.trial.consolidate(source)
 
     def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
         if self.source is None or not (track or (self.stream is not None and self._strength)):
@@ -86,8 +80,7 @@ class Spectrum(Memory):
         return self._restored(cosines, self._strength) if self._strength else values
 
     def _follow(self, found: Tensor) -> None:
-        kept = self.pace.admit(self.looks.scores(_looks(found)), self.looks.class_size)
-        self.tried, self.surer, self.squares = kept * self.tried, kept * self.surer, kept * self.squares
+        self.trial.fade(self.pace.admit(self.looks.scores(_looks(found)), self.looks.class_size))
         mean = found.mean(0)
         self.stream = mean if self.stream is None else self.stream.lerp(mean, len(found) / self.pace.weight)
 
@@ -111,15 +104,10 @@ class Spectrum(Memory):
         return pictures.clamp(*self.range[:, :, None, None])
 
     @property
-    def _evidence(self) -> float:
-        """That the correction makes the model surer, in standard errors."""
-        return self.surer / self.squares**0.5 if self.squares > 0 else 0.0
-
-    @property
     def _strength(self) -> float:
         if self.options.strength is not None:
             return self.options.strength
-        return min(1.0, max(0.0, (self._evidence - _DOUBT[0]) / (_DOUBT[1] - _DOUBT[0])))
+        return min(1.0, max(0.0, (self.trial.evidence - _DOUBT[0]) / (_DOUBT[1] - _DOUBT[0])))
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
@@ -129,7 +117,7 @@ class Spectrum(Memory):
         if self.options.strength is None:
             self._try(target)
         had_declined = self.has_declined
-        self.has_declined = self._evidence < (_DOUBT[1] if had_declined else _DOUBT[0] - _SETTLED)
+        self.has_declined = self.trial.evidence < (_DOUBT[1] if had_declined else _DOUBT[0] - SETTLED)
         if self.has_declined and not had_declined:
             return Notice(
                 "restoring the pictures' spectrum makes the model less sure, so they are left as they are"
@@ -137,14 +125,8 @@ class Spectrum(Memory):
         return None
 
     def _try(self, target: Embedded) -> None:
-        is_open = _DOUBT[0] - _SETTLED < self._evidence < _DOUBT[1] + _SETTLED
-        if self.tried >= _FIRST_TRIED / 2 and not (is_open and self.tried < self.options.most_tried):
+        if not (count := self.trial.due(len(target), self.options.most_tried)):
             return
-        first = min(len(target), max(0.0, _FIRST_TRIED - self.tried))
-        self.credit += first + (len(target) - first) / _SPARING
-        if not (count := min(int(self.credit), len(target))):
-            return
-        self.credit -= count
 
         def entropies(strength: float) -> Tensor:
             def transform(pictures: Tensor) -> Tensor:
@@ -152,12 +134,9 @@ class Spectrum(Memory):
                 return self._restored(transformed(some), strength) if strength else some
 
             logits = target.again(transform=transform, corrected=False).logits
-            return torch.special.entr((logits / self.temperature).softmax(1)).sum(1)
+            return torch.special.entr(self.trial.softened(logits)).sum(1)
 
-        surer = entropies(0) - entropies(1)
-        self.tried += count
-        self.surer += float(surer.sum())
-        self.squares += float(surer.square().sum())
+        self.trial.add(entropies(0) - entropies(1))
 
 
 def _looks(found: Tensor) -> Tensor:
