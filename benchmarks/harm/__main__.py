@@ -24,6 +24,7 @@ PARTS = {
     "speed": pictures.speed,
     "sourceless": pictures.sourceless,
     "styles": pictures.styles,
+    "dino": pictures.dino,
     "held-out": pictures.held_out,
     "features": features.clean,
     "domains": features.domains,

@@ -28,6 +28,7 @@ TARGETS = {
     VIT: {"shuffled": 7, "sorted": 3},
 }
 MOST_LOSS = 2
+STYLES = ("cartoon", "line drawings", "art_painting")
 # Of what batch statistics gain on a new style.
 SHARE_OF_STYLE = 0.75
 
@@ -136,7 +137,7 @@ def _style(data: Path, style: str, order: str = "shuffled") -> Stream:
 def styles(data: Path) -> Iterator[Row]:
     trained = networks.pacs_resnet(data)
     adapter, statistics = wrapped(trained), wrapped(trained, source=False, method="bn")
-    for style in ("cartoon", "line drawings", "art_painting"):
+    for style in STYLES:
         ours, theirs = (play(each, _style(data, style), "pacs") for each in (adapter, statistics))
         measured = f"{summary([ours])}; batch statistics {theirs.served:.1f}"
         met = _gains([ours])[0] >= SHARE_OF_STYLE * _gains([theirs])[0]
@@ -146,10 +147,19 @@ def styles(data: Path) -> Iterator[Row]:
         yield Row(f"ResNet-18, PACS {style}, sorted", summary([played]), str(least), played.served >= least)
 
 
+def _sturdy(data: Path, name: str, trained: networks.Trained) -> Iterator[Row]:
+    """A network that copes with much by itself has more to lose than to win."""
+    adapter = wrapped(trained)
+    for style, order in (*((each, ORDERS[0]) for each in STYLES), (STYLES[0], ORDERS[1])):
+        played = [play(adapter, _style(data, style, order), name)]
+        met = _gains(played)[0] >= -MOST_LOSS
+        yield Row(f"{name}, PACS {style}, {order}", summary(played), f"no loss over {MOST_LOSS}", met)
+
+
+def dino(data: Path) -> Iterator[Row]:
+    yield from _sturdy(data, "DINOv2-small", networks.pacs_dino(data))
+
+
 def held_out(data: Path) -> Iterator[Row]:
     """No choice was made on this network."""
-    adapter = wrapped(networks.pacs_dino(data))
-    for style in ("cartoon", "line drawings", "art_painting"):
-        played = [play(adapter, _style(data, style), "dino")]
-        met = _gains(played)[0] >= -MOST_LOSS
-        yield Row(f"DINOv2-small, PACS {style}, shuffled", summary(played), f"no loss over {MOST_LOSS}", met)
+    yield from _sturdy(data, "ConvNeXt-atto", networks.pacs_convnext(data))

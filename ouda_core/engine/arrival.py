@@ -77,7 +77,7 @@ class Arrival:
         corrected: bool = True,
     ) -> Embedded:
         if transform:
-            if not learner.method.needs_inputs:
+            if not (learner.method.needs_inputs or learner.correcting):
                 raise TypeError("to give `again` a `transform`, set `transforms_pictures = True`")
             inputs = transform(self._on_device())
             outputs = self._corrected(inputs, learner, False)[0] if corrected else self.trunk(inputs)

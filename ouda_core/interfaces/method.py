@@ -120,7 +120,8 @@ class Memory(Part):
     leaves_weights: bool = False
     """True if it never writes to the model's weights. Forks then share them, and no step copies them."""
     transforms_pictures: bool = False
-    """True if it gives `target.again` a `transform`, which needs pictures."""
+    """True if it gives `target.again` a `transform`, which needs grey or RGB pictures. One with
+    `correct_layer` is always given the inputs, and needs this only to ask for such pictures."""
     places: tuple[Place, ...] = ("columns", "norm")
     """The kinds of `Layer` at which `survey_layer` and `correct_layer` are called."""
     blocks: tuple[str, ...] = ()

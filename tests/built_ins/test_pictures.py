@@ -126,6 +126,35 @@ def test_channels_that_have_run_into_each_other_are_parted(batch_size):
     torch.testing.assert_close(adapter.features(mixed), pictures.movedim(1, -1).flatten(1), atol=0.15, rtol=0)
 
 
+def test_a_correction_that_blurs_the_answers_ends():
+    """The classes have moved apart. Taking that back leaves less to tell them by."""
+    labels, random = torch.arange(200) % 2, torch.Generator().manual_seed(0)
+    noise, sides = torch.randn(200, 3, SIDE, SIDE, generator=random), (2.0 * labels - 1)[:, None, None, None]
+    module = Colours()
+    module.fc.load_state_dict(
+        {"weight": torch.tensor([[-0.01], [0.01]]).expand(2, 768), "bias": torch.zeros(2)}
+    )
+    source, louder = (noise + 0.2 * sides, labels), 3 * noise + 0.6 * sides
+    tried, untried = (
+        Adapter.wrap(module, source=source, method=alone("covariances", blocks=["block"], most_tried=most))
+        for most in (256, 0)
+    )
+    for batch in louder.split(40):
+        tried.step(batch), untried.step(batch)
+    assert ["blurs the answers" in each for each in tried.notices] == [True]
+    torch.testing.assert_close(tried.features(louder), louder.movedim(1, -1).flatten(1))
+    assert untried.features(louder).std() < 0.5 * louder.std()
+
+
+def test_the_default_takes_pictures_of_many_channels():
+    pictures = torch.randn(120, 5, 8, 8, generator=torch.Generator().manual_seed(0))
+    layers = [nn.Conv2d(5, 6, 3), nn.ReLU(), nn.Conv2d(6, 6, 3), nn.ReLU(), nn.Flatten(), nn.Linear(96, 2)]
+    adapter = Adapter.wrap(nn.Sequential(*layers), source=(pictures, torch.arange(120) % 2))
+    adapter.step(drifted := 3 * pictures + 2)
+    assert adapter.health().alarm
+    assert (adapter.step(drifted) - adapter.predict(drifted, adapted=False)).abs().max() > 0.01
+
+
 def test_one_class_is_not_taken_for_a_drift():
     labels, random = torch.arange(200) % 2, torch.Generator().manual_seed(0)
     pictures = torch.randn(200, 3, SIDE, SIDE, generator=random) + (2.0 * labels - 1)[:, None, None, None]
@@ -174,10 +203,18 @@ def test_an_onnx_file_has_both_corrections(tmp_path):
     assert np.abs(found - adapter.predict(drifted, adapted=False).numpy()).max() > 0.01
 
 
+@pytest.mark.parametrize(("confidence", "believed"), [(0.9, 1), (0.625, 0.5), (0.4, 0)])
+def test_the_mix_of_unsure_answers_is_not_believed(plain_model, confidence, believed):
+    plain_model.classes, plain_model.shares = 4, torch.full((4,), 0.25)
+    pace = Pace(plain_model, PaceOptions())
+    pace.observe(torch.tensor([confidence, *[(1 - confidence) / 3] * 3]).log().expand(50, 4))
+    torch.testing.assert_close(pace.excess, believed * torch.tensor([0.75, -0.25, -0.25, -0.25]))
+
+
 def test_errors_do_not_hide_that_classes_come_in_runs(plain_model):
     plain_model.classes, plain_model.shares = 1000, torch.full((1000,), 0.001)
     pace, random = Pace(plain_model, PaceOptions()), torch.Generator().manual_seed(0)
     errors = torch.randint(1000, (2000,), generator=random)
-    pace.observe(torch.where(torch.rand(2000, generator=random) < 0.4, 7, errors))
+    pace.observe(torch.eye(1000)[torch.where(torch.rand(2000, generator=random) < 0.4, 7, errors)])
     assert pace.uneven == pytest.approx(0.4**2, abs=0.03)
     assert pace.uneven * pace.hidden_by_errors == pytest.approx(1, abs=0.15)

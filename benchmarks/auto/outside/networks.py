@@ -155,6 +155,11 @@ def pacs_resnet(data: Path) -> Trained:
     return _with_a_head(timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0), data)
 
 
+@cache
+def pacs_convnext(data: Path) -> Trained:
+    return _with_a_head(timm.create_model("convnext_atto.d2_in1k", pretrained=True, num_classes=0), data)
+
+
 class ClassToken(nn.Module):
     def __init__(self, transformer: nn.Module) -> None:
         super().__init__()

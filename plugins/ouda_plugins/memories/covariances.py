@@ -49,7 +49,6 @@ class Covariances(Memory):
     options: Options
     places = ("block",)
     leaves_weights = True
-    transforms_pictures = True
     needs_consolidation = False
     draws = False
     stream_options = ("weight", "horizons", "trust", "margin", "most_tried")
@@ -96,6 +95,7 @@ class Covariances(Memory):
     def consolidate(self, model: Model, source: Iterable[Reference]) -> None:
         for block in self._blocks.values():
             block.consolidate(self.options.floor, model.classes)
+        self.pace.consolidate(source)
         self.trial.consolidate(source)
 
     def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
@@ -125,7 +125,7 @@ class Covariances(Memory):
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
-        self.pace.observe(answer.received.argmax(1))
+        self.pace.observe(answer.received)
         if any(each.root is None for each in self._blocks.values()):
             return without_source("covariances") if is_first else None
         if not (self._blocks and self.options.most_tried):

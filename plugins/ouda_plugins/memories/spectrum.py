@@ -69,6 +69,7 @@ class Spectrum(Memory):
         self.source, self.range = found.mean(0), torch.stack([least.amin(0), greatest.amax(0)])
         self._surveyed = []
         self.looks.consolidate(model.classes)
+        self.pace.consolidate(source)
         self.trial.consolidate(source)
 
     def correct_layer(self, model: Model, layer: Layer, values: Tensor, track: bool) -> Tensor:
@@ -111,7 +112,7 @@ class Spectrum(Memory):
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
-        self.pace.observe(answer.received.argmax(1))
+        self.pace.observe(answer.received)
         if self.stream is None:
             return without_source("spectrum") if is_first and self.source is None else None
         if self.options.strength is None:

@@ -1,14 +1,19 @@
 """How fast the statistics of a stream of pictures forget."""
 
+from collections.abc import Iterable
+
 import torch
 from pydantic import BaseModel, Field, PositiveInt
 from torch import Tensor
 
-from ouda_core import Model, Stateful, decayed
+from ouda_core import Model, Reference, Stateful, decayed
 from ouda_plugins.crowding import unevenness
 
 # Cohen's kappa of successive answers, from what chance gives to what runs of mostly wrong answers do.
 _REPEATING = (0.05, 0.15)
+# As shares of the model's confidence on the source. Answers below the first are mostly guesses, which
+# gather in the class that the drift resembles, so their mix counts only from there, and fully at the second.
+_SURE = (0.5, 0.75)
 # In samples: the answers in which runs are seen, and the latest pictures, in which a jump is.
 _ANSWERS, _LATEST = 200, 32
 # Two classes lie at most twice as far apart as each from the middle, which is four times in squares.
@@ -36,6 +41,10 @@ class Pace(Stateful):
         self.votes = torch.zeros(model.classes, device=model.device)
         self.previous = -1
         self.answers, self.repeats = 0.0, 0.0
+        self.confidence, self.usual_confidence = 0.0, 1.0
+
+    def consolidate(self, source: Iterable[Reference]) -> None:
+        self.usual_confidence = float(torch.cat([_confidence(batch.logits) for batch in source]).mean())
 
     def admit(self, scores: Tensor, class_size: float) -> float:
         """Take in the pictures' standard scores, and return what is kept of the earlier pictures' weight."""
@@ -55,12 +64,17 @@ class Pace(Stateful):
         mixed, in_runs = self._options.horizons
         self.weight = decayed(self.weight, count, mixed + self._in_runs * (in_runs - mixed))
         kept = self.weight / before if before else 0.0
-        self.weight, self.votes = self.weight + count, kept * self.votes
+        self.weight, self.votes, self.confidence = (
+            self.weight + count,
+            kept * self.votes,
+            kept * self.confidence,
+        )
         self.mean = self.mean.lerp(mean, count / self.weight)
         return kept
 
-    def observe(self, answers: Tensor) -> None:
-        classes = answers.tolist()
+    def observe(self, logits: Tensor) -> None:
+        classes = (answers := logits.argmax(1)).tolist()
+        self.confidence += float(_confidence(logits).sum())
         repeats = sum(map(int.__eq__, classes, [self.previous, *classes]))
         self.repeats = decayed(self.repeats, len(classes), _ANSWERS) + repeats
         self.answers = decayed(self.answers, len(classes), _ANSWERS) + len(classes)
@@ -73,7 +87,7 @@ class Pace(Stateful):
 
     @property
     def _in_runs(self) -> float:
-        return min(1.0, max(0.0, (self._kappa - _REPEATING[0]) / (_REPEATING[1] - _REPEATING[0])))
+        return _within(self._kappa, _REPEATING)
 
     @property
     def hidden_by_errors(self) -> float:
@@ -83,7 +97,10 @@ class Pace(Stateful):
     @property
     def excess(self) -> Tensor:
         """Of each class's believed share over its share of the source."""
-        return self._options.trust * (self.votes / self.votes.sum() - self._model.shares).nan_to_num(0)
+        if not (total := float(self.votes.sum())):
+            return self.votes
+        trust = self._options.trust * _within(self.confidence / total / self.usual_confidence, _SURE)
+        return trust * (self.votes / total - self._model.shares)
 
     @property
     def uneven(self) -> float:
@@ -91,3 +108,12 @@ class Pace(Stateful):
         total = self.votes.sum()
         found = unevenness(self.votes / total, self._model.shares, total)
         return float(found.nan_to_num(1).clamp(0, 1))
+
+
+def _confidence(logits: Tensor) -> Tensor:
+    return logits.softmax(1).amax(1)
+
+
+def _within(value: float, ends: tuple[float, float]) -> float:
+    """From 0 at the first end to 1 at the second."""
+    return min(1.0, max(0.0, (value - ends[0]) / (ends[1] - ends[0])))
