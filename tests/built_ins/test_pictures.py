@@ -119,7 +119,7 @@ def test_channels_that_have_run_into_each_other_are_parted(batch_size):
     pictures = torch.randn(200, 3, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
     mixing = torch.tensor([[1.0, 0.6, 0.2], [0.6, 1.5, 0.0], [0.2, 0.0, 0.7]])
     mixed = torch.einsum("ij,njhw->nihw", mixing, pictures) + 2
-    method = alone("covariances", blocks=["block"])
+    method = alone("covariances", blocks=["block"], most_tried=0)  # Its head is random.
     adapter = Adapter.wrap(Colours(), source=(pictures, labels), method=method)
     for batch in mixed.split(batch_size):
         adapter.step(batch)
@@ -139,9 +139,9 @@ def test_a_correction_that_blurs_the_answers_ends():
         Adapter.wrap(module, source=source, method=alone("covariances", blocks=["block"], most_tried=most))
         for most in (256, 0)
     )
-    for batch in louder.split(40):
+    for place, batch in enumerate(louder.split(40)):
         tried.step(batch), untried.step(batch)
-    assert ["blurs the answers" in each for each in tried.notices] == [True]
+        assert any("blurs the answers" in each for each in tried.notices) == (place == 0)
     torch.testing.assert_close(tried.features(louder), louder.movedim(1, -1).flatten(1))
     assert untried.features(louder).std() < 0.5 * louder.std()
 
