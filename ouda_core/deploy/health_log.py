@@ -87,7 +87,7 @@ class HealthLog:
         if self.first_alarm is None:
             return [f"No alarm: the input's drift ended at {health.drift:.1f}, where 1 is the limit."]
         return [
-            f"The alarm first rose after {self.first_alarm:,} answers, and was on for "
+            f"The alarm first rose within {self.first_alarm:,} answers, and was on for "
             f"{self.under_alarm / max(self.logged, 1):.0%} of the job. "
             f"The input's drift ended at {health.drift:.1f}, where 1 is the limit{where(health)}."
         ]

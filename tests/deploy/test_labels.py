@@ -49,7 +49,7 @@ def truth(cli):
 def test_the_job_logs_its_health_and_sums_it_up(cli, fitted, truth, rows):
     ended = cli("adapt", fitted, "t.csv", "--out", "a.csv")
     assert "Step 3: alarm: the input has drifted" in ended.err
-    assert "The alarm first rose after 108 answers, and was on for 100% of the job" in ended.out
+    assert "The alarm first rose within 108 answers, and was on for 100% of the job" in ended.out
     assert "most in the columns `<d>`, `a`" in ended.out
     assert "late labels" not in ended.out
     header, *looks = log()
