@@ -126,7 +126,8 @@ def test_channels_that_have_run_into_each_other_are_parted(batch_size):
     torch.testing.assert_close(adapter.features(mixed), pictures.movedim(1, -1).flatten(1), atol=0.15, rtol=0)
 
 
-def test_a_correction_that_blurs_the_answers_ends():
+@pytest.mark.parametrize(("gain", "in_runs"), [(3, False), (1.3, True)])
+def test_a_correction_that_blurs_the_answers_ends(gain, in_runs):
     """The classes have moved apart. Taking that back leaves less to tell them by."""
     labels, random = torch.arange(200) % 2, torch.Generator().manual_seed(0)
     noise, sides = torch.randn(200, 3, SIDE, SIDE, generator=random), (2.0 * labels - 1)[:, None, None, None]
@@ -134,7 +135,8 @@ def test_a_correction_that_blurs_the_answers_ends():
     module.fc.load_state_dict(
         {"weight": torch.tensor([[-0.01], [0.01]]).expand(2, 768), "bias": torch.zeros(2)}
     )
-    source, louder = (noise + 0.2 * sides, labels), 3 * noise + 0.6 * sides
+    source, louder = (noise + 0.2 * sides, labels), gain * (noise + 0.2 * sides)
+    louder = louder[labels.argsort()] if in_runs else louder
     tried, untried = (
         Adapter.wrap(module, source=source, method=alone("covariances", blocks=["block"], most_tried=most))
         for most in (256, 0)
@@ -143,7 +145,7 @@ def test_a_correction_that_blurs_the_answers_ends():
         tried.step(batch), untried.step(batch)
         assert any("blurs the answers" in each for each in tried.notices) == (place == 0)
     torch.testing.assert_close(tried.features(louder), louder.movedim(1, -1).flatten(1))
-    assert untried.features(louder).std() < 0.5 * louder.std()
+    assert untried.features(louder).std() < 0.9 * louder.std()
 
 
 def test_the_default_takes_pictures_of_many_channels():

@@ -20,6 +20,8 @@ _STALE, _MOST_UNSOLVED = 0.3, 32
 _DOUBT = (-2.0, 0.0)
 # A batch that leaves the earlier pictures less of their weight has shown another drift.
 _AFTER_A_JUMP = 0.5
+# In pictures. While classes come in runs, the correction improves with each new one, so a verdict is brief.
+_VERDICT_IN_RUNS = 80
 
 
 class Covariances(Memory):
@@ -109,11 +111,7 @@ class Covariances(Memory):
         scores, pace = block.looks.scores(_looks(values)), self.pace
         if is_first:
             kept = pace.admit(scores, block.looks.class_size)
-            # A verdict costs passes, so it lasts longer than the statistics do.
-            is_new = kept < _AFTER_A_JUMP * decayed(1.0, len(values), self.options.horizons[0])
-            lasting = kept if is_new else decayed(1.0, len(values), self.options.horizons[1])
-            self.trial.fade(lasting)
-            self.answers = lasting * self.answers
+            self._fade_trial(kept, len(values))
             self.unsolved = kept * self.unsolved + len(values)
             if self.unsolved >= min(_STALE * pace.weight, _MOST_UNSOLVED):
                 self.unsolved = 0.0
@@ -122,6 +120,14 @@ class Covariances(Memory):
             # Without the classes' own looks, the goal cannot follow their mix, so all of a run is at stake.
             hidden = pace.hidden_by_errors if block.looks.by_class is None else 1.0
             block.solve(pace.excess, self.options.margin * hidden * block.looks.class_size * pace.uneven)
+
+    def _fade_trial(self, kept: float, count: int) -> None:
+        """A verdict costs passes, so on mixed classes it lasts longer than the statistics do."""
+        short, long = self.options.horizons
+        if kept >= _AFTER_A_JUMP * decayed(1.0, count, short):
+            kept = decayed(1.0, count, long + self.pace.in_runs * (_VERDICT_IN_RUNS - long))
+        self.trial.fade(kept)
+        self.answers = kept * self.answers
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
@@ -140,7 +146,8 @@ class Covariances(Memory):
         return None
 
     def _try(self, target: Embedded, count: int) -> None:
-        """By how far each answer is from the mean one. Sureness would favour a collapse into one class."""
+        """By how far each answer is from the mean one, since sureness would favour a collapse into one
+        class. If even the corrected answers come in runs, one class is no collapse, and sureness counts."""
         self.is_on = not self.is_on
         try:
             other = target.again(transform=lambda pictures: pictures[-count:]).logits
@@ -150,7 +157,8 @@ class Covariances(Memory):
         both = torch.stack(sides if self.is_on else sides[::-1])
         self.answers = self.answers + both.sum(1)
         means = self.answers / self.answers.sum(1, keepdim=True)
-        without, corrected = torch.xlogy(both, both / means[:, None].clamp_min(1e-30)).sum(2)
+        usual = means[:, None].clamp_min(1e-30) ** (1 - self.pace.in_runs)
+        without, corrected = torch.xlogy(both, both / usual).sum(2)
         self.trial.add(corrected - without)
 
 

@@ -54,7 +54,7 @@ class Pace(Stateful):
         self.latest_weight = decayed(self.latest_weight, count, _LATEST / 2) + count
         self.latest = self.latest.lerp(mean, count / self.latest_weight)
         limit = (
-            _CLASSES_APART * class_size * self._in_runs
+            _CLASSES_APART * class_size * self.in_runs
             + 0.25
             + CHANCE / min(self.latest_weight, max(before, 1))
         )
@@ -62,7 +62,7 @@ class Pace(Stateful):
         if distance > limit:
             self.weight = min(self.weight, _LATEST) * limit / distance
         mixed, in_runs = self._options.horizons
-        self.weight = decayed(self.weight, count, mixed + self._in_runs * (in_runs - mixed))
+        self.weight = decayed(self.weight, count, mixed + self.in_runs * (in_runs - mixed))
         kept = self.weight / before if before else 0.0
         self.weight, self.votes, self.confidence = (
             self.weight + count,
@@ -86,7 +86,7 @@ class Pace(Stateful):
         return (self.repeats / max(self.answers, 1) - chance) / max(1 - chance, 1e-9)
 
     @property
-    def _in_runs(self) -> float:
+    def in_runs(self) -> float:
         return _within(self._kappa, _REPEATING)
 
     @property
