@@ -149,12 +149,13 @@ def test_a_correction_that_blurs_the_answers_ends(gain, in_runs):
 
 
 def test_the_default_takes_pictures_of_many_channels():
-    pictures = torch.randn(120, 5, 8, 8, generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(0)
+    pictures = torch.randn(120, 5, 8, 8)
     layers = [nn.Conv2d(5, 6, 3), nn.ReLU(), nn.Conv2d(6, 6, 3), nn.ReLU(), nn.Flatten(), nn.Linear(96, 2)]
     adapter = Adapter.wrap(nn.Sequential(*layers), source=(pictures, torch.arange(120) % 2))
-    adapter.step(drifted := 3 * pictures + 2)
+    answers = adapter.step(drifted := 3 * pictures + 2)
     assert adapter.health().alarm
-    assert (adapter.step(drifted) - adapter.predict(drifted, adapted=False)).abs().max() > 0.01
+    assert (answers - adapter.predict(drifted, adapted=False)).abs().max() > 0.01
 
 
 def test_one_class_is_not_taken_for_a_drift():

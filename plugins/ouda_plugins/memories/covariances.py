@@ -67,8 +67,8 @@ class Covariances(Memory):
         self.pace = Pace(model, self.options)
         self.unsolved = 0.0
         self.trial, self.is_on = Trial(_DOUBT), True
-        self.answers = torch.zeros(2, model.classes, device=model.device)
-        """The sums of the trial's probabilities, without the correction and with it."""
+        self.sums = torch.zeros(2, model.classes, device=model.device)
+        """Of the trial's probabilities, without the correction and with it."""
 
     def _choose(self, blocks: list[Layer]) -> list[Layer]:
         options = self.options
@@ -127,7 +127,7 @@ class Covariances(Memory):
         if kept >= _AFTER_A_JUMP * decayed(1.0, count, short):
             kept = decayed(1.0, count, long + self.pace.in_runs * (_VERDICT_IN_RUNS - long))
         self.trial.fade(kept)
-        self.answers = kept * self.answers
+        self.sums = kept * self.sums
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers
@@ -155,8 +155,8 @@ class Covariances(Memory):
             self.is_on = not self.is_on
         sides = [self.trial.softened(each) for each in (other, target.logits[-count:])]
         both = torch.stack(sides if self.is_on else sides[::-1])
-        self.answers = self.answers + both.sum(1)
-        means = self.answers / self.answers.sum(1, keepdim=True)
+        self.sums = self.sums + both.sum(1)
+        means = self.sums / self.sums.sum(1, keepdim=True)
         usual = means[:, None].clamp_min(1e-30) ** (1 - self.pace.in_runs)
         without, corrected = torch.xlogy(both, both / usual).sum(2)
         self.trial.add(corrected - without)
