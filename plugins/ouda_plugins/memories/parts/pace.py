@@ -41,7 +41,7 @@ class Pace(Stateful):
         self.votes = torch.zeros(model.classes, device=model.device)
         self.previous = -1
         self.answers, self.repeats = 0.0, 0.0
-        self.confidence, self.usual_confidence = 0.0, 1.0
+        self.voters, self.confidence, self.usual_confidence = 0.0, 0.0, 1.0
 
     def consolidate(self, source: Iterable[Reference]) -> None:
         self.usual_confidence = float(torch.cat([_confidence(batch.logits) for batch in source]).mean())
@@ -64,16 +64,14 @@ class Pace(Stateful):
         mixed, in_runs = self._options.horizons
         self.weight = decayed(self.weight, count, mixed + self.in_runs * (in_runs - mixed))
         kept = self.weight / before if before else 0.0
-        self.weight, self.votes, self.confidence = (
-            self.weight + count,
-            kept * self.votes,
-            kept * self.confidence,
-        )
+        self.weight, self.votes = self.weight + count, kept * self.votes
+        self.voters, self.confidence = kept * self.voters, kept * self.confidence
         self.mean = self.mean.lerp(mean, count / self.weight)
         return kept
 
     def observe(self, logits: Tensor) -> None:
         classes = (answers := logits.argmax(1)).tolist()
+        self.voters += len(classes)
         self.confidence += float(_confidence(logits).sum())
         repeats = sum(map(int.__eq__, classes, [self.previous, *classes]))
         self.repeats = decayed(self.repeats, len(classes), _ANSWERS) + repeats
@@ -97,10 +95,10 @@ class Pace(Stateful):
     @property
     def excess(self) -> Tensor:
         """Of each class's believed share over its share of the source."""
-        if not (total := float(self.votes.sum())):
+        if not self.voters:
             return self.votes
-        trust = self._options.trust * _within(self.confidence / total / self.usual_confidence, _SURE)
-        return trust * (self.votes / total - self._model.shares)
+        trust = self._options.trust * _within(self.confidence / self.voters / self.usual_confidence, _SURE)
+        return trust * (self.votes / self.voters - self._model.shares)
 
     @property
     def uneven(self) -> float:
