@@ -9,7 +9,7 @@ from torch import Tensor
 from ouda_core import Answer, Embedded, Layer, Memory, Model, Notice, Reference
 from ouda_plugins.memories.parts.bands import BANDS, bands_of, powers, restored, transformed
 from ouda_plugins.memories.parts.looks import Looks, without_source
-from ouda_plugins.memories.parts.pace import Pace, PaceOptions
+from ouda_plugins.memories.parts.pace import Pace, PaceOptions, within
 from ouda_plugins.memories.parts.trial import SETTLED, Trial
 
 # Of the mean power: below it, a band holds only rounding, as the colours of a grey picture do.
@@ -108,7 +108,7 @@ class Spectrum(Memory):
     def _strength(self) -> float:
         if self.options.strength is not None:
             return self.options.strength
-        return min(1.0, max(0.0, (self.trial.evidence - _DOUBT[0]) / (_DOUBT[1] - _DOUBT[0])))
+        return within(self.trial.evidence, _DOUBT)
 
     def observe(self, model: Model, target: Embedded, answer: Answer) -> Notice | None:
         is_first = not self.pace.answers

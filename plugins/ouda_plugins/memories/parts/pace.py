@@ -85,7 +85,7 @@ class Pace(Stateful):
 
     @property
     def in_runs(self) -> float:
-        return _within(self._kappa, _REPEATING)
+        return within(self._kappa, _REPEATING)
 
     @property
     def hidden_by_errors(self) -> float:
@@ -97,7 +97,7 @@ class Pace(Stateful):
         """Of each class's believed share over its share of the source."""
         if not self.voters:
             return self.votes
-        trust = self._options.trust * _within(self.confidence / self.voters / self.usual_confidence, _SURE)
+        trust = self._options.trust * within(self.confidence / self.voters / self.usual_confidence, _SURE)
         return trust * (self.votes / self.voters - self._model.shares)
 
     @property
@@ -112,6 +112,6 @@ def _confidence(logits: Tensor) -> Tensor:
     return logits.softmax(1).amax(1)
 
 
-def _within(value: float, ends: tuple[float, float]) -> float:
+def within(value: float, ends: tuple[float, float]) -> float:
     """From 0 at the first end to 1 at the second."""
     return min(1.0, max(0.0, (value - ends[0]) / (ends[1] - ends[0])))
